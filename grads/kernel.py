@@ -1,0 +1,143 @@
+"""A JAX primitive that carries an array function and traces it only when it is lowered.
+
+By then the platform, the device count and any `vmap` batch are known, so the function can pick
+its strategy from them. This is the one module that touches JAX's extension interfaces for
+primitives, which can change between releases.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+from jax import Array, lax
+from jax.core import ShapedArray
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+BatchDims = tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a kernel will run."""
+
+    cpu: bool = False
+    partitioned: bool = False  # XLA will split the program over several devices
+    symbolic: bool = False  # some sizes are unknown, as under `jax.export`
+
+    @property
+    def tuned(self) -> bool:
+        """Whether a strategy may count on XLA's CPU back end and on whole arrays of known size."""
+        return self.cpu and not self.partitioned and not self.symbolic
+
+
+PORTABLE = Target(partitioned=True, symbolic=True)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """An array function. Subclasses are frozen dataclasses, so equal kernels share compiled code.
+
+    A kernel has no derivative unless it defines `jvp` or is called from a custom rule.
+    """
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        raise NotImplementedError
+
+    def __call__(self, *args: Array) -> list[Array]:
+        return _kernel_p.bind(*vary_together(*args), kernel=self)
+
+    def result_types(self, *types: ShapedArray) -> Sequence[Any]:
+        return jax.make_jaxpr(partial(self.run, PORTABLE))(*types).out_avals
+
+    def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
+        """Apply the kernel over a `vmap` batch; return the results and their batch axes."""
+        results = Vmapped(self, dims)(*args)
+        return results, (0,) * len(results)
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        raise NotImplementedError(f"{self} has no derivative")
+
+    def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
+        raise NotImplementedError(f"{self} is not linear")
+
+    def lower(self, target: Target, context: Any, *values: Any) -> Any:
+        return mlir.lower_fun(lambda *args: self.run(target, *args))(context, *values)
+
+
+@dataclass(frozen=True)
+class Vmapped(Kernel):
+    """A kernel under `jax.vmap`."""
+
+    inner: Kernel
+    dims: BatchDims
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        return jax.vmap(partial(self.inner.run, target), self.dims)(*args)
+
+
+@dataclass(frozen=True)
+class HostCall(Kernel):
+    """Call `function` in Python on scalars and return the first of them.
+
+    Unlike `jax.pure_callback`, which picks one device, it runs on each, so that all can raise.
+    """
+
+    function: Callable[..., None]
+
+    def result_types(self, *types: ShapedArray) -> Sequence[Any]:
+        return types[:1]
+
+    def lower(self, target: Target, context: Any, *values: Any) -> Any:
+        def call(*scalars: Any) -> Sequence[Any]:
+            self.function(*scalars)
+            return scalars[:1]
+
+        types = context.avals_in, context.avals_out
+        return mlir.emit_python_callback(
+            context, call, None, values, *types, has_side_effect=False, returns_token=False
+        )[0]
+
+
+def vary_together(*arrays: Array) -> list[Array]:
+    """Inside `shard_map`, mark each array as varying over every mesh axis that any one does."""
+    own = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    joint = frozenset().union(*own)
+    return [
+        array if axes == joint else lax.pcast(array, tuple(joint - axes), to="varying")
+        for array, axes in zip(arrays, own, strict=True)
+    ]
+
+
+@partial(jax.jit, static_argnums=0)
+def _compiled(kernel: Kernel, *args: Array) -> list[Array]:
+    return kernel(*args)
+
+
+def _run_eagerly(*args: Array, kernel: Kernel) -> list[Array]:
+    with jax.disable_jit(False):
+        return _compiled(kernel, *args)
+
+
+def _lower(cpu: bool, context: Any, *values: Any, kernel: Kernel) -> Any:
+    devices = context.module_context.axis_context
+    if isinstance(devices, mlir.SPMDAxisContext):
+        partitioned = devices.manual_axes != set(devices.mesh.axis_names)
+    else:
+        partitioned = devices.num_devices > 1
+    sizes = [size for aval in (*context.avals_in, *context.avals_out) for size in aval.shape]
+    symbolic = any(map(jax.export.is_symbolic_dim, sizes))
+    return kernel.lower(Target(cpu, partitioned, symbolic), context, *values)
+
+
+_kernel_p = Primitive("jaxops_kernel")
+_kernel_p.multiple_results = True
+_kernel_p.def_impl(_run_eagerly)
+_kernel_p.def_abstract_eval(lambda *types, kernel: kernel.result_types(*types))
+batching.primitive_batchers[_kernel_p] = lambda args, dims, kernel: kernel.batch(args, tuple(dims))
+ad.primitive_jvps[_kernel_p] = lambda args, tangents, kernel: kernel.jvp(args, tangents)
+ad.primitive_transposes[_kernel_p] = lambda cts, *args, kernel: kernel.transpose(cts, args)
+mlir.register_lowering(_kernel_p, partial(_lower, False))
+mlir.register_lowering(_kernel_p, partial(_lower, True), platform="cpu")

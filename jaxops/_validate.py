@@ -1,0 +1,189 @@
+"""Checks on arguments, and their messages. Each takes the op's name and the argument's."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.core import Tracer
+from jax.export import is_symbolic_dim
+
+from jaxops import _dtypes
+
+ArrayInput = jax.typing.ArrayLike | Sequence[Any]
+Shape = tuple[int, ...]
+
+MAX_AXIS_LENGTH = 2**31 - 1
+MAX_ELEMENTS = 2**34
+_ENABLE_X64 = 'jax.config.update("jax_enable_x64", True)'
+
+
+def as_operand(op: str, name: str, value: Any) -> Any:
+    """`value` in a form that `jax.jit` takes without loss. Host data stays on the host."""
+    if isinstance(value, Array | bool | float | complex):
+        return value
+    if isinstance(value, int):
+        if not -(2**31) <= value < 2**31:
+            _require_integers_fit(op, name, value, value, jax.dtypes.canonicalize_dtype(int))
+        return value
+    try:
+        if isinstance(value, list | tuple) and _holds_tracer(value):
+            return jnp.asarray(value)
+        host = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ValueError(f"{op}: {name} cannot be made into an array: {error}") from None
+    if host.dtype.kind in "OSUMm":
+        raise TypeError(
+            f"{op}: {name} must be an array, a scalar or a nested list of numbers of at most "
+            f"64 bits, got {type(value).__name__} (dtype {host.dtype})"
+        )
+    if not host.dtype.isnative:
+        host = host.astype(host.dtype.newbyteorder("="))
+    if host.dtype.kind in "iu" and host.size:
+        held_as = jax.dtypes.canonicalize_dtype(host.dtype)
+        if held_as != host.dtype:
+            _require_integers_fit(op, name, int(host.min()), int(host.max()), held_as)
+    elif host.dtype.char in "gG":
+        require_dtype(op, name, host.dtype)
+    return host
+
+
+def as_array(op: str, name: str, value: Any, dtypes: Sequence[str] = _dtypes.ALL) -> Array:
+    """`value` as a JAX array of one of `dtypes`."""
+    operand = as_operand(op, name, value)
+    array = operand if isinstance(operand, Array) else jnp.asarray(operand)
+    require_dtype(op, name, array.dtype, dtypes)
+    return array
+
+
+def _holds_tracer(values: Sequence[Any]) -> bool:
+    return any(issubclass(kind, Tracer) for kind in set(map(type, jax.tree.leaves(values))))
+
+
+def _require_integers_fit(op: str, name: str, least: int, most: int, dtype: np.dtype) -> None:
+    limits = np.iinfo(dtype)
+    if least < limits.min or most > limits.max:
+        remedy = f"; enable 64-bit types with {_ENABLE_X64}" if limits.bits < 64 else ""
+        value = least if least < limits.min else most
+        raise OverflowError(f"{op}: {name} holds {value}, which does not fit {dtype}{remedy}")
+
+
+def require_dtype(op: str, name: str, dtype: Any, dtypes: Sequence[str] = _dtypes.ALL) -> None:
+    if dtype.name not in dtypes:
+        raise TypeError(
+            f"{op}: {name} has dtype {dtype}, expected one of {', '.join(dtypes)}; "
+            "convert it with .astype()"
+        )
+
+
+def as_dtype(op: str, dtype: Any, dtypes: Sequence[str] = _dtypes.ALL) -> np.dtype:
+    """A dtype or its name as the dtype that JAX will use for it."""
+    try:
+        parsed = jnp.dtype(dtype)
+    except (TypeError, ValueError):
+        parsed = None
+    if parsed is None or parsed.name not in dtypes:
+        raise TypeError(f"{op}: dtype must be one of {', '.join(dtypes)}, got {dtype!r}")
+    return jax.dtypes.canonicalize_dtype(parsed)
+
+
+def require_static(op: str, name: str, value: Any) -> None:
+    if isinstance(value, Tracer):
+        raise TypeError(
+            f"{op}: {name} must be static, got a traced value; pass a Python value, "
+            "or list it in jax.jit's static_argnames"
+        )
+
+
+def static_int(op: str, name: str, value: Any) -> int:
+    if type(value) is int or is_symbolic_dim(value):
+        return value
+    require_static(op, name, value)
+    if isinstance(value, np.ndarray | Array) and value.shape == (1,):
+        value = np.asarray(value)[0]
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not _is_one_int(value):
+        raise TypeError(f"{op}: {name} must be an integer, got {value!r}")
+    return operator.index(value)
+
+
+def _is_one_int(value: Any) -> bool:
+    host = np.asarray(value)
+    return host.ndim == 0 and host.dtype.kind in "iu"
+
+
+def static_ints(op: str, name: str, values: Any) -> tuple[int, ...]:
+    """An integer, or a sequence or array of them, as a tuple."""
+    require_static(op, name, values)
+    if isinstance(values, np.ndarray | Array):
+        values = np.asarray(values).tolist()
+    if not isinstance(values, list | tuple | range):
+        values = (values,)
+    return tuple([static_int(op, name, value) for value in values])
+
+
+def static_bool(op: str, name: str, value: Any) -> bool:
+    if value is True or value is False:
+        return value
+    require_static(op, name, value)
+    if np.ndim(value) != 0 or value not in (0, 1):
+        raise TypeError(f"{op}: {name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def static_size(op: str, name: str, value: Any) -> int:
+    size = static_int(op, name, value)
+    if size < 0:
+        raise ValueError(f"{op}: {name} must not be negative, got {size}")
+    return size
+
+
+def one_of(op: str, name: str, value: Any, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{op}: {name} must be one of {', '.join(choices)}, got {value!r}")
+    return value
+
+
+def canonical_axis(op: str, axis: int, ndim: int, name: str = "axis") -> int:
+    """`axis` counted from the front. A 0-d array has one axis here, as in Paddle."""
+    rank = max(ndim, 1)
+    if not -rank <= axis < rank:
+        raise ValueError(
+            f"{op}: {name} {axis} is out of range for an array of rank {ndim}; "
+            f"use a value from {-rank} to {rank - 1}"
+        )
+    return axis % rank
+
+
+def canonical_axes(op: str, axes: Sequence[int], ndim: int, name: str = "axis") -> tuple[int, ...]:
+    found = tuple(canonical_axis(op, axis, ndim, name) for axis in axes)
+    if len(set(found)) < len(found):
+        raise ValueError(f"{op}: {name} must name each axis once, got {list(axes)}")
+    return found
+
+
+def joint_shape(op: str, **shapes: Shape) -> Shape:
+    """The shape that the named shapes broadcast to."""
+    try:
+        joint = jnp.broadcast_shapes(*shapes.values())
+    except (ValueError, TypeError):
+        listed = " and ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise ValueError(
+            f"{op}: the shapes of {listed} do not broadcast; "
+            "counted from the last axis, sizes must be equal or 1"
+        ) from None
+    require_sane_size(op, " and ".join(shapes), joint)
+    return joint
+
+
+def require_sane_size(op: str, name: str, shape: Shape) -> None:
+    """Refuse a result, asked for through argument `name`, that is too large to be meant."""
+    known = [size for size in shape if not is_symbolic_dim(size)]
+    if math.prod(known) > MAX_ELEMENTS or max(known, default=0) > MAX_AXIS_LENGTH:
+        raise ValueError(
+            f"{op}: {name} would give an array of shape {tuple(shape)}; the limits are "
+            "2**31 - 1 entries on an axis and 2**34 in all, so work in smaller pieces"
+        )

@@ -1,0 +1,92 @@
+"""What the registry knows of an op. Tests, checks, docs and benchmarks all follow from it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxops.registry.draw import Draw
+
+
+class Call:
+    """The arguments of one call. NumPy arrays among them are operands; the rest is static."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.args, self.kwargs = args, kwargs
+        self._leaves, self._tree = jax.tree.flatten((args, kwargs))
+
+    @property
+    def operands(self) -> list[np.ndarray]:
+        return [leaf for leaf in self._leaves if isinstance(leaf, np.ndarray)]
+
+    def bind(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function` as a function of this call's operands alone."""
+
+        def of_operands(*operands: Any) -> Any:
+            given = iter(operands)
+            leaves = [next(given) if isinstance(x, np.ndarray) else x for x in self._leaves]
+            args, kwargs = self._tree.unflatten(leaves)
+            return function(*args, **kwargs)
+
+        return of_operands
+
+    def __repr__(self) -> str:
+        def brief(*args: Any, **kwargs: Any) -> str:
+            named = [f"{name}={value!r}" for name, value in kwargs.items()]
+            return f"({', '.join([*map(repr, args), *named])})"
+
+        return self.bind(brief)(*(jax.core.ShapedArray(x.shape, x.dtype) for x in self.operands))
+
+
+@dataclass(frozen=True)
+class ErrorCase:
+    """A call that must raise `error`, with the op's name and `mentions` in the message."""
+
+    call: Call
+    error: type[Exception]
+    mentions: str
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One benchmark row. The spellings take the operands, after the library's module for a peer.
+
+    `operands(draw, *sizes)` must suit any positive sizes: the benchmark scales the first to get
+    smaller and larger jobs, and varies every size of 32 or more to get fresh shapes. Gradients
+    are taken for each float operand. A peer's spelling is None where it lacks the op.
+    """
+
+    title: str  # formatted with the sizes
+    sizes: tuple[int, ...]
+    operands: Callable[..., Sequence[np.ndarray]]
+    jaxops: Callable[..., Any]
+    jnp: Callable[..., Any]
+    torch: Callable[..., Any] | None
+    paddle: Callable[..., Any] | None
+
+
+@dataclass(frozen=True)
+class Op:
+    """One public op."""
+
+    function: Callable[..., Any]
+    dtypes: tuple[str, ...]
+    # A few small calls whose data has the draw's dtype, away from kinks; shapes vary with the seed.
+    samples: Callable[[Draw], Iterable[Call]]
+    # The op in NumPy. It is given float64 or complex128 in place of narrower floats.
+    reference: Callable[..., Any]
+    errors: tuple[ErrorCase, ...]
+    workloads: tuple[Workload, ...]
+    # The dtype of the (first) result for data of a given dtype.
+    result_dtype: Callable[[np.dtype], Any] = lambda dtype: dtype
+    # The error allowed in a float result, in epsilons of its dtype, relative to its largest entry.
+    tolerance: float = 0
+    differentiable: bool = True
+    # Maps a result that is not unique, such as an SVD, to arrays that are. NumPy or JAX goes in.
+    invariants: Callable[[Any], Any] = lambda result: result
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
