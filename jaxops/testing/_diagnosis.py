@@ -1,0 +1,109 @@
+"""Where a wrong derivative is wrong, and what kind of mistake would explain it."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from jaxops.testing._differences import Differences
+from jaxops.testing._layout import Floats, Slot, largest, spans
+from jaxops.testing._program import Program, Query
+
+Cause = tuple[str, str]  # a short name, and the sentence for the message
+
+
+@dataclasses.dataclass
+class Block:
+    """The derivative of one output with respect to one input, as a mode claims it to be."""
+
+    program: Program
+    mode: str
+    input: int
+    output: int
+
+    def claimed(self, tangents: Floats, cotangents: Floats) -> Floats:
+        """u · J v, with a row for each tangent v and a column for each cotangent u."""
+        program, point = self.program, self.program.problem.point
+        if self.mode == "rev":
+            pulled = program.ask(Query("rev", self.output, cotangents), point)
+            return tangents @ pulled[:, spans(program.inputs)[self.input]].T
+        pushed = program.ask(Query(self.mode, self.input, tangents), point)
+        return pushed[:, self.span] @ cotangents.T
+
+    @property
+    def span(self) -> slice:
+        return spans(self.program.outputs)[self.output]
+
+
+def locate(
+    block: Block, differences: Differences, tangent: Floats, cotangent: Floats
+) -> tuple[int, int]:
+    """Follow a wrong projection down to one input and one output coordinate, by halving."""
+
+    def measured(v: Floats) -> Floats:
+        return differences.along(block.input, v[None], refine_flat=False).value[0, block.span]
+
+    def gap(v: Floats, u: Floats, slopes: Floats) -> float:
+        return float(block.claimed(v[None], u[None])[0, 0] - slopes @ u)
+
+    column = _halve(tangent, lambda v: gap(v, cotangent, measured(v)))
+    unit = np.eye(1, tangent.size, column)[0]
+    slopes = measured(unit)
+    return column, _halve(cotangent, lambda u: gap(unit, u, slopes))
+
+
+def _halve(vector: Floats, gap: Callable[[Floats], float]) -> int:
+    support, total = np.flatnonzero(vector), gap(vector)
+    while len(support) > 1:
+        first, second = np.array_split(support, 2)
+        part = np.zeros_like(vector)
+        part[first] = vector[first]
+        share = gap(part)
+        support, total = (
+            (first, share) if abs(share) >= abs(total - share) else (second, total - share)
+        )
+    return int(support[0])
+
+
+def likely_cause(
+    block: Block, tangents: Floats, cotangents: Floats, slopes: Floats
+) -> Cause | None:
+    """The first common mistake that accounts for nearly all of the error in the projections."""
+    truth = slopes[:, block.span] @ cotangents.T
+    claim = block.claimed(tangents, cotangents)
+    gap = largest(claim - truth)
+    if not claim.any():
+        return "zero", "the derivative is zero; a term is missing, or a stop_gradient cuts it off"
+    for cause, mended in _mended(block, tangents, cotangents, claim, truth):
+        if largest(mended - truth) < 0.02 * min(gap, largest(truth)):
+            return cause
+    return None
+
+
+def _mended(
+    block: Block, v: Floats, u: Floats, claim: Floats, truth: Floats
+) -> Iterator[tuple[Cause, Floats]]:
+    """What the claim would be if each mistake were undone."""
+    source, target = block.program.inputs[block.input], block.program.outputs[block.output]
+    if largest(block.claimed(-v, -u) - claim) > 0.01 * largest(claim):
+        yield ("nonlinear", "the rule is not linear in its tangent or cotangent"), truth
+    yield ("sign", "the sign is wrong"), -claim
+    if source.is_complex or target.is_complex:
+        cause = "conjugate", "a complex conjugate is missing, or there is one too many"
+        v_bar, u_bar = source.conjugated(v), target.conjugated(u)
+        for pair in ((v_bar, u_bar), (v_bar, u), (v, u_bar)):
+            yield cause, block.claimed(*pair)
+    cause = "transpose", "a transpose is missing, or there is one too many"
+    if source.size == target.size:
+        yield cause, block.claimed(u, v).T
+    yield cause, block.claimed(_transposed(source, v), u)
+    yield cause, block.claimed(v, _transposed(target, u))
+    unit = largest(truth)
+    factor = np.sum((claim / unit) * (truth / unit)) / np.sum((truth / unit) ** 2)
+    yield ("factor", f"it is off by a constant factor of {factor:.6g}"), claim / factor
+
+
+def _transposed(slot: Slot, rows: Floats) -> Floats:
+    if len(slot.shape) < 2 or slot.shape[-1] != slot.shape[-2]:
+        return rows
+    return rows.reshape(len(rows), *slot.shape, -1).swapaxes(-2, -3).reshape(rows.shape)

@@ -1,0 +1,153 @@
+"""A user's function and its derivatives, flattened to lists of floating-point arrays."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops.testing._layout import Floats, Point, Slot, is_inexact, join, to_vector, widen
+from jaxops.testing._options import MODE_NAMES, integer
+
+MAX_ELEMENTS = 2**24
+MAX_ARRAYS = 2048
+
+Arrays = list[jax.Array]
+# The second argument is the precision to which the arguments held constant are raised.
+FlatFunction = Callable[[Arrays, np.dtype | None], Arrays]
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    function: FlatFunction
+    inputs: list[Slot]
+    outputs: list[Slot]
+    point: Point
+    value: Floats
+    device: Any  # where the user's arrays are committed, or None
+    subject: str = "f"
+    order: int = 1
+
+
+def flatten(f: Callable[..., Any], args: Any, argnums: int | Sequence[int] | None) -> Problem:
+    """Call `f` once, eagerly, and describe it as a function of its floating-point arrays."""
+    if not callable(f):
+        raise TypeError(f"check_grads: f must be callable, got {type(f).__name__}")
+    if not isinstance(args, Iterable) or isinstance(args, dict | str) or hasattr(args, "shape"):
+        raise TypeError(
+            f"check_grads: args must be a tuple of arguments, got {type(args).__name__}; "
+            "for one argument write (x,)"
+        )
+    args = tuple(args)
+    chosen = _chosen_arguments(argnums, len(args))
+    named, tree = jax.tree.flatten_with_path(args)
+    if any(isinstance(leaf, jax.core.Tracer) for _, leaf in named):
+        raise TypeError("check_grads: args must be concrete; call it outside jit, vmap and grad")
+    varied = {
+        position: ("args" + jax.tree_util.keystr(path), leaf)
+        for position, (path, leaf) in enumerate(named)
+        if path[0].idx in chosen and is_inexact(leaf)
+    }
+    inputs = _slots(list(varied.values()), "differentiated arguments")
+    leaves = [leaf for _, leaf in varied.values()]
+    point = [slot.rounded(to_vector(leaf)) for slot, leaf in zip(inputs, leaves, strict=True)]
+
+    def call(arrays: Arrays, floor: np.dtype | None) -> list[tuple[str, Any]]:
+        given = dict(zip(varied, arrays, strict=True))
+        merged = [given[i] if i in given else _held(x, floor) for i, (_, x) in enumerate(named)]
+        results, _ = jax.tree.flatten_with_path(f(*tree.unflatten(merged)))
+        return [("out" + jax.tree_util.keystr(path), y) for path, y in results if is_inexact(y)]
+
+    def function(arrays: Arrays, floor: np.dtype | None) -> Arrays:
+        return [jnp.asarray(y) for _, y in call(arrays, floor)]
+
+    device = _committed_device(leaves)
+    results = call(_on_device(inputs, point, device), None)
+    outputs = _slots(results, "results of f")
+    return Problem(function, inputs, outputs, point, join([y for _, y in results]), device)
+
+
+def differentiate(
+    function: FlatFunction, mode: str, arrays: Arrays, seeds: Arrays, floor: np.dtype | None
+) -> tuple[Arrays, Arrays]:
+    """The value and the derivative along `seeds`: tangents, or cotangents in reverse mode."""
+
+    def bound(xs: Arrays) -> Arrays:
+        return function(xs, floor)
+
+    if mode == "fwd":
+        return jax.jvp(bound, (arrays,), (seeds,))
+    if mode == "lin":
+        values, push = jax.linearize(bound, arrays)
+        return values, push(seeds)
+    values, pull = jax.vjp(bound, arrays)
+    # Given wider inputs, f may or may not return wider outputs.
+    cast = [
+        s if s.dtype == y.dtype else s.astype(y.dtype) for s, y in zip(seeds, values, strict=True)
+    ]
+    return values, pull(cast)[0]
+
+
+def derivative_of(problem: Problem, mode: str, rng: np.random.Generator) -> Problem:
+    """The derivative as a function of the inputs and of a random seed, for the next order."""
+    count = len(problem.inputs)
+    if mode == "rev":
+        word, sources, targets = "cotangent", problem.outputs, problem.inputs
+    else:
+        word, sources, targets = "tangent", problem.inputs, problem.outputs
+    seeds, outputs = (
+        [dataclasses.replace(slot, name=f"{word}({slot.name})") for slot in slots]
+        for slots in (sources, targets)
+    )
+    drawn = [s.rounded(rng.uniform(0.5, 1, s.size) * rng.choice([-1, 1], s.size)) for s in seeds]
+
+    def function(arrays: Arrays, floor: np.dtype | None) -> Arrays:
+        return differentiate(problem.function, mode, arrays[:count], arrays[count:], floor)[1]
+
+    inputs, point = problem.inputs + seeds, [*problem.point, *drawn]
+    value = join(function(_on_device(inputs, point, problem.device), None))
+    subject = f"{MODE_NAMES[mode]} of {problem.subject}"
+    return Problem(
+        function, inputs, outputs, point, value, problem.device, subject, problem.order + 1
+    )
+
+
+def _on_device(slots: Sequence[Slot], point: Point, device: Any) -> Arrays:
+    return [jax.device_put(slot.to_array(x), device) for slot, x in zip(slots, point, strict=True)]
+
+
+def _chosen_arguments(argnums: int | Sequence[int] | None, count: int) -> set[int]:
+    if argnums is None:
+        return set(range(count))
+    listed = argnums if isinstance(argnums, Iterable) else [argnums]
+    return {integer("argnums", number, -count, count - 1) % count for number in listed}
+
+
+def _slots(named: list[tuple[str, Any]], what: str) -> list[Slot]:
+    if not named:
+        raise ValueError(
+            f"check_grads: the {what} hold no floating-point value, so there is nothing to check"
+        )
+    elements = sum(math.prod(np.shape(leaf)) for _, leaf in named)
+    if elements > MAX_ELEMENTS or len(named) > MAX_ARRAYS:
+        raise ValueError(
+            f"check_grads: the {what} have {elements:,} elements in {len(named):,} arrays, over "
+            f"the limit of {MAX_ELEMENTS:,} elements or {MAX_ARRAYS:,} arrays; check a smaller case"
+        )
+    types = [(name, jax.typeof(leaf)) for name, leaf in named]
+    return [Slot(name, t.shape, np.dtype(t.dtype), t.weak_type) for name, t in types]
+
+
+def _held(leaf: Any, floor: np.dtype | None) -> Any:
+    if floor is None or not hasattr(leaf, "dtype") or not is_inexact(leaf):
+        return leaf
+    return leaf.astype(widen(np.dtype(leaf.dtype), floor))
+
+
+def _committed_device(leaves: Sequence[Any]) -> Any:
+    committed = [x for x in leaves if isinstance(x, jax.Array) and x.committed]
+    devices = {device for x in committed for device in x.devices()}
+    return devices.pop() if len(devices) == 1 else None
