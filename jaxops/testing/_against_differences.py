@@ -56,7 +56,11 @@ class DifferenceCheck:
             plain += plain_allowance(program, query, answer)
         if strict:
             return plain, None
-        return plain, lambda: measured_allowance(program, query, self.judge.options)
+        # Sharper differences could contradict the rule by less than the allowance for saturation.
+        saturation = program.eps <= self.differences.reference.eps
+        return plain, lambda: measured_allowance(
+            program, query, self.judge.options, saturation=saturation
+        )
 
     def _forward(self, program: Program, query: Query, slopes: Slopes, strict: bool) -> None:
         plain, measured = self._allowances(program, query, strict)

@@ -5,6 +5,7 @@ functions that are not holomorphic need no special case.
 """
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -29,6 +30,7 @@ def is_inexact(value: Any) -> bool:
     return isinstance(value, float | complex)
 
 
+@functools.cache
 def epsilon(dtype: np.dtype) -> float:
     return float(jnp.finfo(dtype).eps)
 
@@ -62,6 +64,12 @@ def magnitudes(vector: Floats) -> Floats:
 def typical(vector: Floats) -> float:
     nonzero = np.abs(vector[vector != 0])
     return float(np.median(nonzero)) if nonzero.size else 1.0
+
+
+def signed_uniform(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+    """Random signs times sizes from 0.5 to 1, in eight bits, which even bfloat16 holds exactly."""
+    draws = rng.integers(-128, 128, shape)
+    return np.where(draws < 0, draws - 127, draws + 128) / 256
 
 
 @dataclasses.dataclass(frozen=True)

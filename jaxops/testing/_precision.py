@@ -1,50 +1,59 @@
-"""The precision that a traced function really computes in, read from its jaxpr."""
+"""The precisions in which a function can be run, and the one that it really computes in."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from jax.extend.core import Literal
 
 from jaxops.testing._layout import FLOAT64, epsilon, is_inexact
+from jaxops.testing._rewrite import calls_foreign_code, is_jaxpr, opened
 
 
-def inspect_precision(jaxpr: Any) -> tuple[float, bool]:
-    """The coarsest epsilon of any value that depends on an input, and whether the function is opaque.
+@dataclasses.dataclass(frozen=True)
+class Precision:
+    given: np.dtype | None = None  # f is given arguments at least this wide
+    rewritten: bool = False  # and what it then traces to is run in float64
 
-    Constants do not count: a float32 constant is exact in float64. A callback or a foreign kernel
-    is opaque, since it may round in ways that the jaxpr does not show.
-    """
-    coarsest, opaque = epsilon(FLOAT64), False
-    for equation in _dependent_equations(jaxpr, [True] * len(_open(jaxpr).invars)):
-        for result in equation.outvars:
-            if is_inexact(result.aval):
-                coarsest = max(coarsest, epsilon(result.aval.dtype))
-                opaque |= equation.primitive.name.endswith(("callback", "ffi_call"))
-    return coarsest, opaque
+    @property
+    def floor(self) -> np.dtype | None:
+        """The narrowest dtype of the arrays that go in and come out."""
+        return FLOAT64 if self.rewritten else self.given
 
 
-def _open(jaxpr: Any) -> Any:
-    return getattr(jaxpr, "jaxpr", jaxpr)
+NATIVE = Precision()
 
 
-def _dependent_equations(jaxpr: Any, inputs_depend: Sequence[bool]) -> Iterator[Any]:
-    jaxpr = _open(jaxpr)
-    dependent = {var for var, flag in zip(jaxpr.invars, inputs_depend, strict=True) if flag}
-    for equation in jaxpr.eqns:
+def coarsest_epsilon(jaxpr: Any) -> float:
+    """Of any value that depends on an input. A float32 constant is exact in float64."""
+    results = (var.aval for equation in _dependent_equations(jaxpr) for var in equation.outvars)
+    return max((epsilon(x.dtype) for x in results if is_inexact(x)), default=epsilon(FLOAT64))
+
+
+def is_opaque(jaxpr: Any) -> bool:
+    """Whether a callback or a foreign kernel may round in ways that the jaxpr does not show."""
+    return any(
+        calls_foreign_code(equation) and any(is_inexact(var.aval) for var in equation.outvars)
+        for equation in _dependent_equations(jaxpr)
+    )
+
+
+def _dependent_equations(jaxpr: Any, inputs_depend: Sequence[bool] = ()) -> Iterator[Any]:
+    inputs = opened(jaxpr).invars
+    dependent = {var for i, var in enumerate(inputs) if not inputs_depend or inputs_depend[i]}
+    for equation in opened(jaxpr).eqns:
         flags = [not isinstance(var, Literal) and var in dependent for var in equation.invars]
         if not any(flags):
             continue
         # Masks and indices have no derivative, so what is built from them alone is a constant.
         dependent.update(var for var in equation.outvars if is_inexact(var.aval))
         yield equation
-        for inner in _inner_jaxprs(equation):
-            # A loop may carry a dependence into any operand; a plain call keeps them apart.
-            is_call = equation.primitive.name == "jit"
-            yield from _dependent_equations(inner, flags if is_call else [True] * len(inner.invars))
-
-
-def _inner_jaxprs(equation: Any) -> Iterator[Any]:
-    for parameter in equation.params.values():
-        for candidate in parameter if isinstance(parameter, tuple | list) else [parameter]:
-            if hasattr(_open(candidate), "eqns"):
-                yield _open(candidate)
+        for parameter in equation.params.values():
+            for inner in filter(
+                is_jaxpr, parameter if isinstance(parameter, tuple) else [parameter]
+            ):
+                # A loop may carry a dependence into any operand; a plain call keeps them apart.
+                yield from _dependent_equations(
+                    inner, flags if equation.primitive.name == "jit" else ()
+                )

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops.testing._layout import Floats, Slot
+from jaxops.testing._layout import Floats, Slot, signed_uniform
 from jaxops.testing._problem import Problem
 
 MAX_BASIS = 256  # real coordinates on one side of a Jacobian that is checked entry by entry
@@ -25,8 +25,7 @@ def dense_rows(slot: Slot, weights: Floats, rng: np.random.Generator) -> Floats:
     constant one makes sums grow, which shows accumulation in too narrow a dtype. The weighted one
     gives an equal say to entries of very different size.
     """
-    shape = (len(ROW_NAMES), slot.size)
-    rows = rng.integers(128, 256, shape) / 256 * rng.choice([-1.0, 1.0], shape)
+    rows = signed_uniform(rng, (len(ROW_NAMES), slot.size))
     rows[CONSTANT_ROW] = 0.625
     # Anything smaller could underflow inside a rule.
     smallest = np.sqrt(float(jnp.finfo(slot.dtype).tiny))

@@ -1,6 +1,7 @@
 """A user's function and its derivatives, flattened to lists of floating-point arrays."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -9,15 +10,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops.testing._layout import Floats, Point, Slot, is_inexact, join, to_vector, widen
+from jaxops.testing._layout import (
+    Floats,
+    Point,
+    Slot,
+    epsilon,
+    is_inexact,
+    join,
+    signed_uniform,
+    to_vector,
+    widen,
+)
 from jaxops.testing._options import MODE_NAMES, integer
+from jaxops.testing._precision import NATIVE
+from jaxops.testing._staging import Staged, to_arrays
 
 MAX_ELEMENTS = 2**24
 MAX_ARRAYS = 2048
 
 Arrays = list[jax.Array]
-# The second argument is the precision to which the arguments held constant are raised.
-FlatFunction = Callable[[Arrays, np.dtype | None], Arrays]
+# The first argument is the precision to which the arguments held constant are raised.
+FlatFunction = Callable[[np.dtype | None, Arrays], Arrays]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +43,25 @@ class Problem:
     device: Any  # where the user's arrays are committed, or None
     subject: str = "f"
     order: int = 1
+
+    @property
+    def traceable(self) -> bool:
+        return self._traced is not None
+
+    @functools.cached_property
+    def eps(self) -> float:
+        """The coarsest rounding in the function, as the user calls it."""
+        inner = self._traced.eps if self._traced else 0.0
+        return max(inner, *(epsilon(slot.dtype) for slot in self.inputs + self.outputs))
+
+    @functools.cached_property
+    def _traced(self) -> Staged | None:
+        # JAX remembers how it narrowed a 64-bit NumPy constant for as long as a trace holds it.
+        # Keeping this one alive stops a later float64 trace from leaving its own version behind.
+        try:
+            return Staged(self.function, [self.inputs], NATIVE, jit=True)
+        except Exception:  # Python control flow, NumPy calls and the like
+            return None
 
 
 def flatten(f: Callable[..., Any], args: Any, argnums: int | Sequence[int] | None) -> Problem:
@@ -55,28 +87,28 @@ def flatten(f: Callable[..., Any], args: Any, argnums: int | Sequence[int] | Non
     leaves = [leaf for _, leaf in varied.values()]
     point = [slot.rounded(to_vector(leaf)) for slot, leaf in zip(inputs, leaves, strict=True)]
 
-    def call(arrays: Arrays, floor: np.dtype | None) -> list[tuple[str, Any]]:
+    def call(floor: np.dtype | None, arrays: Arrays) -> list[tuple[str, Any]]:
         given = dict(zip(varied, arrays, strict=True))
         merged = [given[i] if i in given else _held(x, floor) for i, (_, x) in enumerate(named)]
-        results, _ = jax.tree.flatten_with_path(f(*tree.unflatten(merged)))
+        results, _ = jax.tree.flatten_with_path(f(*jax.tree.unflatten(tree, merged)))
         return [("out" + jax.tree_util.keystr(path), y) for path, y in results if is_inexact(y)]
 
-    def function(arrays: Arrays, floor: np.dtype | None) -> Arrays:
-        return [jnp.asarray(y) for _, y in call(arrays, floor)]
+    def function(floor: np.dtype | None, arrays: Arrays) -> Arrays:
+        return [jnp.asarray(y) for _, y in call(floor, arrays)]
 
     device = _committed_device(leaves)
-    results = call(_on_device(inputs, point, device), None)
+    results = call(None, _on_device(inputs, point, device))
     outputs = _slots(results, "results of f")
     return Problem(function, inputs, outputs, point, join([y for _, y in results]), device)
 
 
 def differentiate(
-    function: FlatFunction, mode: str, arrays: Arrays, seeds: Arrays, floor: np.dtype | None
+    function: FlatFunction, mode: str, floor: np.dtype | None, arrays: Arrays, seeds: Arrays
 ) -> tuple[Arrays, Arrays]:
     """The value and the derivative along `seeds`: tangents, or cotangents in reverse mode."""
 
     def bound(xs: Arrays) -> Arrays:
-        return function(xs, floor)
+        return function(floor, xs)
 
     if mode == "fwd":
         return jax.jvp(bound, (arrays,), (seeds,))
@@ -102,13 +134,13 @@ def derivative_of(problem: Problem, mode: str, rng: np.random.Generator) -> Prob
         [dataclasses.replace(slot, name=f"{word}({slot.name})") for slot in slots]
         for slots in (sources, targets)
     )
-    drawn = [s.rounded(rng.uniform(0.5, 1, s.size) * rng.choice([-1, 1], s.size)) for s in seeds]
+    drawn = [s.rounded(signed_uniform(rng, (s.size,))) for s in seeds]
 
-    def function(arrays: Arrays, floor: np.dtype | None) -> Arrays:
-        return differentiate(problem.function, mode, arrays[:count], arrays[count:], floor)[1]
+    def function(floor: np.dtype | None, arrays: Arrays) -> Arrays:
+        return differentiate(problem.function, mode, floor, arrays[:count], arrays[count:])[1]
 
     inputs, point = problem.inputs + seeds, [*problem.point, *drawn]
-    value = join(function(_on_device(inputs, point, problem.device), None))
+    value = join(function(None, _on_device(inputs, point, problem.device)))
     subject = f"{MODE_NAMES[mode]} of {problem.subject}"
     return Problem(
         function, inputs, outputs, point, value, problem.device, subject, problem.order + 1
@@ -116,7 +148,7 @@ def derivative_of(problem: Problem, mode: str, rng: np.random.Generator) -> Prob
 
 
 def _on_device(slots: Sequence[Slot], point: Point, device: Any) -> Arrays:
-    return [jax.device_put(slot.to_array(x), device) for slot, x in zip(slots, point, strict=True)]
+    return jax.device_put(to_arrays(slots, point), device)
 
 
 def _chosen_arguments(argnums: int | Sequence[int] | None, count: int) -> set[int]:
@@ -142,9 +174,12 @@ def _slots(named: list[tuple[str, Any]], what: str) -> list[Slot]:
 
 
 def _held(leaf: Any, floor: np.dtype | None) -> Any:
-    if floor is None or not hasattr(leaf, "dtype") or not is_inexact(leaf):
+    if floor is None or not hasattr(leaf, "dtype"):
         return leaf
-    return leaf.astype(widen(np.dtype(leaf.dtype), floor))
+    if is_inexact(leaf):
+        return leaf.astype(widen(np.dtype(leaf.dtype), floor))
+    # A copy, because JAX would reuse the 32-bit form that it made of this very array.
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
 
 
 def _committed_device(leaves: Sequence[Any]) -> Any:

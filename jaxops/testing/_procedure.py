@@ -10,9 +10,10 @@ from jaxops.testing._against_differences import DifferenceCheck
 from jaxops.testing._differences import Differences
 from jaxops.testing._judge import Judge
 from jaxops.testing._layout import FLOAT32, FLOAT64, Floats, epsilon, largest, magnitudes, spans
-from jaxops.testing._noise import measure_noise
+from jaxops.testing._noise import hides_float32, measure_noise
 from jaxops.testing._probes import MAX_BASIS, dense_rows, has_small_jacobian
 from jaxops.testing._program import Program, Query
+from jaxops.testing._programs import native_program, transformed_programs, wide_program
 from jaxops.testing._reference import choose_reference
 from jaxops.testing._report import GradientError, GradientReport
 
@@ -21,23 +22,27 @@ class Procedure:
     def __init__(self, judge: Judge) -> None:
         self.judge, self.problem, self.options = judge, judge.problem, judge.options
         soundness.require_finite_point(judge)
-        self.native = self._program(None)
+        self.native = native_program(judge)
         for mode in self.options.modes:
             soundness.require_types(judge, self.native, mode)
-            agreement.require_same_value(judge, self.native, mode)
         self.is_small = has_small_jacobian(self.problem)
         self.cotangents = self._cotangents()
-        self.transformed = self._transformed_programs()
+        self.transformed = transformed_programs(judge, self.native)
         self._wide: Program | None = None  # compiled only if it is needed
 
     def run(self) -> None:
         reference = choose_reference(self.native, self.options)
+        if reference.opaque and hides_float32(reference, self.options.rng("noise")):
+            reference.eps = epsilon(FLOAT32)
+            self.native.eps = max(self.native.eps, reference.eps)
         noise = measure_noise(reference, self.options.rng("noise"))
         self.differences = Differences(reference, noise, self.options.first_step)
         if self.problem.order == 1:
             self.judge.report.full_jacobian = self.is_small
             names = {epsilon(dtype): dtype.name for dtype in (FLOAT32, FLOAT64)}
             self.judge.report.difference_dtype = names.get(reference.eps, "half precision")
+        for mode in self.options.modes:
+            agreement.require_same_value(self.judge, self.native, mode)
         # One input at a time, so that memory does not grow with the number of inputs.
         for slot, described in enumerate(self.problem.inputs):
             if described.size and self.problem.value.size:
@@ -91,12 +96,12 @@ class Procedure:
 
     def _verify(self, check: DifferenceCheck, pushes: dict[Query, list[Query]]) -> Program:
         """Set the rule against the differences, and return the program that did so."""
-        floor = self.differences.reference.floor
-        if floor is not None and self._wide is None:
+        reference = self.differences.reference
+        if reference.precision.floor is not None and self._wide is None:
             # If every single entry is right to six digits as it is, a wider run has nothing to add.
             if self.is_small and self._passes_strictly(check, pushes):
                 return self.native
-            self._wide = self._wide_program(floor)
+            self._wide = wide_program(self.judge, reference, self.native)
         program = self._wide or self.native
         check.run(program, pushes, strict=False)
         return program
@@ -116,48 +121,6 @@ class Procedure:
         report.comparisons += trial.comparisons
         report.pictures = trial.pictures
         return True
-
-    def _program(self, floor: np.dtype | None) -> Program:
-        """The jitted program if there is one: it answers hundreds of queries far sooner."""
-        try:
-            program = Program(self.problem, self.options.modes, floor, jit=True)
-            program.results(self.options.modes[0])
-        except Exception as error:  # if the fault is not jit's, the eager run raises it again
-            if floor is None:
-                self._skip("jit", error)
-            return Program(self.problem, self.options.modes, floor, jit=False)
-        return program
-
-    def _wide_program(self, floor: np.dtype) -> Program | None:
-        program = self._program(floor)
-        try:
-            for mode in self.options.modes:
-                program.results(mode)
-        except Exception:  # the rule refuses a dtype that f accepts
-            return None
-        return program
-
-    def _transformed_programs(self) -> dict[str, Program]:
-        modes, programs = self.options.modes, {}
-        for transform in self.options.transforms if self.problem.order == 1 else ():
-            if transform == "jit" and not self.native.jit:
-                continue
-            try:
-                jit = transform == "vmap" and self.native.jit
-                program = Program(self.problem, modes, jit=jit, vmap=transform == "vmap")
-                for mode in modes:
-                    program.results(mode)
-            except Exception as error:  # JAX's checker accepts such functions, so this one does
-                self._skip(transform, error)
-            else:
-                programs[transform] = program
-                self.judge.report.transforms.append(transform)
-        return programs
-
-    def _skip(self, transform: str, error: Exception) -> None:
-        if transform in self.options.transforms and self.problem.order == 1:
-            first_line = str(error).partition("\n")[0][:200]
-            self.judge.report.skipped[transform] = f"{type(error).__name__}: {first_line}"
 
     def _check_transforms(self, queries: list[Query]) -> None:
         for transform, program in self.transformed.items():

@@ -1,18 +1,18 @@
 """One way to run a problem's derivatives: in some precision, and eagerly, jitted or vmapped."""
 
-import contextlib
 import dataclasses
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops.testing._layout import FLOAT64, Floats, Point, Slot, epsilon, join, spans
-from jaxops.testing._precision import inspect_precision
+from jaxops.testing._layout import Floats, Point, Slot, epsilon, join, spans
+from jaxops.testing._precision import NATIVE, Precision
 from jaxops.testing._problem import Arrays, Problem, differentiate
+from jaxops.testing._staging import Staged, running, to_arrays, zeros
 
 Results = dict[str, tuple[Arrays, Arrays]]  # mode: (value, derivative)
 
@@ -30,24 +30,6 @@ class Query:
     is_basis: bool = False
 
 
-@contextlib.contextmanager
-def running(problem: Problem, floor: np.dtype | None) -> Iterator[None]:
-    """The settings for one run. They are local to the thread and end with the block."""
-    with contextlib.ExitStack() as stack:
-        if problem.device is not None:
-            stack.enter_context(jax.default_device(problem.device))
-        if floor is not None:
-            # The user did not ask for these dtypes, so warnings about them would only confuse.
-            stack.enter_context(warnings.catch_warnings(action="ignore"))
-            if floor == FLOAT64:
-                stack.enter_context(jax.enable_x64(True))
-        yield
-
-
-def to_arrays(slots: Sequence[Slot], vectors: Point) -> list[Any]:
-    return [slot.to_array(vector) for slot, vector in zip(slots, vectors, strict=True)]
-
-
 class Program:
     """Answers queries. When jitted, all modes share one compilation."""
 
@@ -55,34 +37,26 @@ class Program:
         self,
         problem: Problem,
         modes: Sequence[str],
-        floor: np.dtype | None = None,
+        precision: Precision = NATIVE,
         *,
         jit: bool,
         vmap: bool = False,
     ) -> None:
-        self.problem, self.modes, self.floor, self.jit = problem, tuple(modes), floor, jit
-        self.inputs = [slot.widened(floor) for slot in problem.inputs]
-        self.outputs = [slot.widened(floor) for slot in problem.outputs]
-        self.eps = max(epsilon(slot.dtype) for slot in self.inputs + self.outputs)
+        self.problem, self.modes, self.floor, self.jit = problem, tuple(modes), precision.floor, jit
+        self.inputs = [slot.widened(self.floor) for slot in problem.inputs]
+        self.outputs = [slot.widened(self.floor) for slot in problem.outputs]
         self._answers: dict[Query, Floats] = {}
-        self._zeros = [
-            to_arrays(slots, [np.zeros(slot.size) for slot in slots])
-            for slots in (self.inputs, self.outputs)
-        ]
+        self._zeros = [zeros(problem.inputs, self.floor), zeros(problem.outputs, self.floor)]
 
-        def run(
-            modes: tuple[str, ...], xs: Arrays, tangents: Arrays, cotangents: Arrays
-        ) -> Results:
-            seeds = {mode: cotangents if mode == "rev" else tangents for mode in modes}
-            return {m: differentiate(problem.function, m, xs, seeds[m], floor) for m in modes}
+        def stage(chosen: Sequence[str]) -> Staged:
+            function = functools.partial(_between_decoys if vmap else _run, problem, chosen)
+            signature = [problem.inputs, problem.inputs, problem.outputs]
+            return Staged(function, signature, precision, jit=jit)
 
-        self._run: Callable[..., Results] = _between_decoys(run) if vmap else run
-        if jit:
-            self._run = compiled = jax.jit(self._run, static_argnums=0)
-            with running(problem, floor):
-                arrays = to_arrays(self.inputs, problem.point)
-                jaxpr = compiled.trace(self.modes, arrays, *self._zeros).jaxpr
-            self.eps = max(self.eps, inspect_precision(jaxpr)[0])
+        shared = stage(modes)
+        self._staged = {mode: shared if jit else stage([mode]) for mode in modes}
+        self.eps = max(shared.eps, *(epsilon(slot.dtype) for slot in self.inputs + self.outputs))
+        self.constants_eps = shared.constants_eps
 
     def sources(self, query: Query) -> list[Slot]:
         return self.outputs if query.mode == "rev" else self.inputs
@@ -92,7 +66,7 @@ class Program:
 
     def results(self, mode: str) -> tuple[Arrays, Arrays]:
         """The value and a derivative as JAX returns them, shapes and dtypes included."""
-        with running(self.problem, self.floor):
+        with running(self.floor, self.problem.device):
             arrays = to_arrays(self.inputs, self.problem.point)
             return jax.block_until_ready(self._call(mode, arrays, self._zeros))
 
@@ -109,12 +83,12 @@ class Program:
         """One row of the joined targets for each row of the query."""
         targets = self.targets(query)
         answers = np.empty((len(query.rows), sum(slot.size for slot in targets)))
-        with running(self.problem, self.floor):
+        with running(self.floor, self.problem.device):
             arrays = to_arrays(self.inputs, point)
             if query.slot is None:
                 return join(self._call(query.mode, arrays, self._zeros)[0])[None]
             reverse, source = query.mode == "rev", self.sources(query)[query.slot]
-            seeds = [list(zeros) for zeros in self._zeros]
+            seeds = [list(side) for side in self._zeros]
             # JAX pairs a cotangent with a tangent as Re(c * t), not as Re(conj(c) * t).
             for i, row in enumerate(source.conjugated(query.rows) if reverse else query.rows):
                 seeds[reverse][query.slot] = source.to_array(row)
@@ -125,18 +99,26 @@ class Program:
         return answers
 
     def _call(self, mode: str, arrays: list[Any], seeds: list[list[Any]]) -> tuple[Arrays, Arrays]:
-        if self.jit:
-            return self._run(self.modes, arrays, *seeds)[mode]
-        return self._run((mode,), *jax.device_put((arrays, *seeds)))[mode]
+        return self._staged[mode].call(arrays, *seeds)[mode]
 
 
-def _between_decoys(run: Callable[..., Results]) -> Callable[..., Results]:
-    """`run` as the middle lane of a vmap, so that a rule that mixes lanes gives itself away."""
+def _run(
+    problem: Problem, modes: Sequence[str], floor: np.dtype | None, arrays: Arrays, *seeds: Arrays
+) -> Results:
+    tangents, cotangents = seeds
+    return {
+        mode: differentiate(
+            problem.function, mode, floor, arrays, cotangents if mode == "rev" else tangents
+        )
+        for mode in modes
+    }
 
-    def batched(modes: tuple[str, ...], *operands: Arrays) -> Results:
-        # Shrinking a whole argument keeps it sorted, symmetric, positive or inside (-1, 1).
-        lanes = jax.tree.map(lambda x: jnp.stack([x * 0.9375, x, x * 0.75]), operands)
-        results = jax.vmap(lambda lane: run(modes, *lane))(lanes)
-        return jax.tree.map(lambda y: y[1], results)
 
-    return batched
+def _between_decoys(
+    problem: Problem, modes: Sequence[str], floor: np.dtype | None, *operands: Arrays
+) -> Results:
+    """`_run` as the middle lane of a vmap, so that a rule that mixes lanes gives itself away."""
+    # Shrinking a whole argument keeps it sorted, symmetric, positive or inside (-1, 1).
+    lanes = jax.tree.map(lambda x: jnp.stack([x * 0.9375, x, x * 0.75]), operands)
+    results = jax.vmap(functools.partial(_run, problem, modes, floor))(*lanes)
+    return jax.tree.map(lambda y: y[1], results)

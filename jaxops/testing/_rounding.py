@@ -24,23 +24,26 @@ _TRIALS = 4
 def plain_allowance(program: Program, query: Query, truth: Floats) -> Floats:
     """The rounding of a well-conditioned result. It costs no further run."""
     problem, targets = program.problem, program.targets(query)
-    if program.eps > epsilon(FLOAT32):
+    eps = max(program.eps, program.constants_eps)
+    if eps > epsilon(FLOAT32):
         units = 2.0  # no allowance for length: long sums belong in float32
     else:
         terms = max(problem.value.size, sum(slot.size for slot in problem.inputs))
         units = 16 + 2 * math.sqrt(terms)
     underflow = max(float(jnp.finfo(slot.dtype).tiny) for slot in program.inputs + program.outputs)
-    return program.eps * (np.abs(truth) + units * largest_per_slot(truth, targets)) + underflow
+    return eps * (np.abs(truth) + units * largest_per_slot(truth, targets)) + underflow
 
 
-def measured_allowance(program: Program, query: Query, options: Options) -> Floats:
+def measured_allowance(
+    program: Program, query: Query, options: Options, *, saturation: bool = True
+) -> Floats:
     """What conditioning and cancellation add to the plain allowance."""
     wobble = spread(program, query, options)
     allowance = 3 * wobble
     for span in spans(program.targets(query)):
         # Four trials can miss an entry's own noise; its neighbours' then stands in.
         allowance[:, span] += 3 * wobble[:, span].mean(axis=1, keepdims=True)
-    return allowance + _saturation(program, query)
+    return allowance + _saturation(program, query) if saturation else allowance
 
 
 def spread(program: Program, query: Query, options: Options) -> Floats:

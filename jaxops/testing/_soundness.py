@@ -34,7 +34,8 @@ def require_finite_point(judge: Judge) -> None:
         if (bad := np.flatnonzero(~np.isfinite(values))).size:
             raise judge.failure(
                 "non-finite",
-                f"non-finite value at the test point: {entry_name(slots, bad[0])} is {values[bad[0]]}",
+                "non-finite value at the test point",
+                f"{entry_name(slots, bad[0])} is {values[bad[0]]}",
                 "Choose a point where f and its arguments are finite, or leave a non-finite "
                 "argument out of argnums.",
             )

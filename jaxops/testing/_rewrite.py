@@ -1,0 +1,90 @@
+"""Running a traced function in float64, whatever dtypes its source code asks for.
+
+This gives accurate differences of a function that casts to float32 inside or refuses float64.
+Constants keep the rounding that they were traced with.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Literal
+
+from jaxops.testing._layout import FLOAT64, is_inexact, widen
+
+_DTYPE_PARAMETERS = ("dtype", "new_dtype", "preferred_element_type")
+# The derivatives are already spelled out in the trace, so only the body of these is needed.
+_CUSTOM_RULES = ("custom_jvp_call", "custom_vjp_call")
+_FOREIGN_CODE = ("callback", "ffi_call", "pallas_call")
+_BOUND_TO_THEIR_DTYPE = (*_FOREIGN_CODE, "bitcast_convert_type", "nextafter")
+
+
+def calls_foreign_code(equation: Any) -> bool:
+    return bool(equation.primitive.name.endswith(_FOREIGN_CODE))
+
+
+def opened(jaxpr: Any) -> Any:
+    """A jaxpr without the wrapper that holds its constants."""
+    return getattr(jaxpr, "jaxpr", jaxpr)
+
+
+def is_jaxpr(parameter: Any) -> bool:
+    return hasattr(opened(parameter), "eqns")
+
+
+def evaluate_in_float64(jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
+    """Evaluate `jaxpr` on widened arguments. Call it under jit, with x64 enabled."""
+    body = opened(jaxpr)
+    values = dict(zip(body.constvars, getattr(jaxpr, "consts", ()), strict=True))
+    values.update(zip(body.invars, arguments, strict=True))
+
+    def read(var: Any) -> Any:
+        value = np.array(var.val, var.aval.dtype) if isinstance(var, Literal) else values[var]
+        if not is_inexact(var.aval):
+            return value
+        wide = _wide_dtype(var.aval)
+        return value if value.dtype == wide else jnp.asarray(value).astype(wide)
+
+    for equation in body.eqns:
+        results = _apply(equation, [read(var) for var in equation.invars])
+        values.update(zip(equation.outvars, results, strict=True))
+    return [read(var) for var in body.outvars]
+
+
+def _apply(equation: Any, operands: list[Any]) -> list[Any]:
+    primitive, parameters = equation.primitive, equation.params
+    if primitive.name in _CUSTOM_RULES:
+        return evaluate_in_float64(parameters["call_jaxpr"], operands)
+    if primitive.name == "reduce_precision":
+        return operands
+    if primitive.name.endswith(_BOUND_TO_THEIR_DTYPE):
+        operands = [
+            x.astype(var.aval.dtype) if is_inexact(x) else x
+            for x, var in zip(operands, equation.invars, strict=True)
+        ]
+    else:
+        parameters = {name: _wide_parameter(name, value) for name, value in parameters.items()}
+    results = primitive.bind(*operands, **parameters)
+    return list(results) if primitive.multiple_results else [results]
+
+
+def _wide_parameter(name: str, value: Any) -> Any:
+    if name in _DTYPE_PARAMETERS and value is not None and jnp.issubdtype(value, jnp.inexact):
+        return widen(np.dtype(value), FLOAT64)
+    if is_jaxpr(value):
+        types = [
+            jax.ShapeDtypeStruct(v.aval.shape, _wide_dtype(v.aval)) for v in opened(value).invars
+        ]
+        traced = jax.make_jaxpr(lambda *arguments: evaluate_in_float64(value, arguments))(*types)
+        return traced if isinstance(traced, type(value)) else traced.jaxpr
+    if isinstance(value, tuple) and any(is_jaxpr(item) for item in value):
+        # The branches of a cond, or the named parts of a linear solve.
+        items = [_wide_parameter("", item) for item in value]
+        return tuple(items) if type(value) is tuple else type(value)(*items)
+    return value
+
+
+def _wide_dtype(aval: Any) -> Any:
+    return widen(np.dtype(aval.dtype), FLOAT64) if is_inexact(aval) else aval.dtype

@@ -1,0 +1,78 @@
+"""Turning a function of lists of arrays into something to call, in a chosen precision."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxops.testing._layout import FLOAT64, Point, Slot, epsilon
+from jaxops.testing._precision import Precision, coarsest_epsilon, is_opaque
+from jaxops.testing._rewrite import evaluate_in_float64
+
+
+def to_arrays(slots: Sequence[Slot], vectors: Point) -> list[Any]:
+    return [slot.to_array(vector) for slot, vector in zip(slots, vectors, strict=True)]
+
+
+def zeros(slots: Sequence[Slot], floor: np.dtype | None) -> list[Any]:
+    return [slot.widened(floor).to_array(np.zeros(slot.size)) for slot in slots]
+
+
+@contextlib.contextmanager
+def running(floor: np.dtype | None, device: Any) -> Iterator[None]:
+    """The settings for one run. They end with the block."""
+    with contextlib.ExitStack() as stack:
+        if device is not None:
+            stack.enter_context(jax.default_device(device))
+        if floor is not None:
+            # The user did not ask for these dtypes, so warnings about them would only confuse.
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+            if floor == FLOAT64:
+                stack.enter_context(jax.enable_x64(True))
+        yield
+
+
+class Staged:
+    """`function(floor, *lists)` traced but not yet compiled. Call it inside `running`.
+
+    Attributes:
+        eps: the coarsest rounding of the arithmetic, as far as the trace shows it.
+        constants_eps: the coarsest rounding of the constants.
+        opaque: whether there is arithmetic that the trace does not show.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        signature: Sequence[Sequence[Slot]],
+        precision: Precision,
+        *,
+        jit: bool,
+    ) -> None:
+        bound: Callable[..., Any] = functools.partial(function, precision.given)
+        self.eps = self.constants_eps = epsilon(FLOAT64)
+        self.opaque = True
+        self.call: Callable[..., Any] = lambda *lists: bound(*jax.device_put(lists))
+        if not jit:
+            return
+
+        def trace(floor: np.dtype | None) -> Any:
+            with running(floor, None):
+                return compiled.trace(*(zeros(slots, floor) for slots in signature))
+
+        self.call = compiled = jax.jit(bound)
+        traced = trace(precision.given)
+        self.constants_eps = coarsest_epsilon(traced.jaxpr)
+        if precision.rewritten:
+            jaxpr, tree = traced.jaxpr, jax.tree.structure(traced.out_info)
+
+            def rewritten(*lists: list[Any]) -> Any:
+                return jax.tree.unflatten(tree, evaluate_in_float64(jaxpr, jax.tree.leaves(lists)))
+
+            self.call = compiled = jax.jit(rewritten)
+            traced = trace(FLOAT64)
+        self.eps, self.opaque = coarsest_epsilon(traced.jaxpr), is_opaque(traced.jaxpr)
