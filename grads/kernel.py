@@ -96,8 +96,10 @@ class HostCall(Kernel):
             return scalars[:1]
 
         types = context.avals_in, context.avals_out
+        # A side effect keeps XLA from dropping the call, but its partitioner refuses one.
+        pinned = not target.partitioned
         return mlir.emit_python_callback(
-            context, call, None, values, *types, has_side_effect=False, returns_token=False
+            context, call, None, values, *types, has_side_effect=pinned, returns_token=False
         )[0]
 
 

@@ -1,0 +1,60 @@
+"""PaddlePaddle's tensor ops for JAX."""
+
+from jaxops._checks import runtime_checks
+from jaxops._ops.arange import arange
+from jaxops._ops.assign import index_put, set_value, slice_scatter
+from jaxops._ops.elementwise import cos, rsqrt, sin
+from jaxops._ops.gather import index_select, take_along_axis
+from jaxops._ops.layout import diag, expand
+from jaxops._ops.linspace import linspace
+from jaxops._ops.logic import (
+    bitwise_and,
+    bitwise_not,
+    bitwise_or,
+    bitwise_xor,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+)
+from jaxops._ops.reductions import amax, amin, max, min, std, var
+from jaxops._ops.repeat import repeat_interleave
+from jaxops._ops.scatter import index_add, put_along_axis
+from jaxops._supported import supported_dtypes
+
+broadcast_to = expand
+
+__all__ = [
+    "amax",
+    "amin",
+    "arange",
+    "bitwise_and",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_xor",
+    "broadcast_to",
+    "cos",
+    "diag",
+    "expand",
+    "index_add",
+    "index_put",
+    "index_select",
+    "linspace",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "max",
+    "min",
+    "put_along_axis",
+    "repeat_interleave",
+    "rsqrt",
+    "runtime_checks",
+    "set_value",
+    "sin",
+    "slice_scatter",
+    "std",
+    "supported_dtypes",
+    "take_along_axis",
+    "var",
+]

@@ -35,3 +35,8 @@ def with_result_sharding(function: Callable[..., Any], out_sharding: Any, *args:
                 )
                 return automatic(*args)
     return function(*args)
+
+
+def sharded_like(function: Callable[..., Any], first: Any, *rest: Any) -> Any:
+    """`function(first, *rest)`, laid out like `first`."""
+    return with_result_sharding(function, PartitionSpec(*spec_of(first)), first, *rest)

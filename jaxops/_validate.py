@@ -3,6 +3,8 @@
 import math
 import operator
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cache
 from typing import Any
 
 import jax
@@ -19,16 +21,17 @@ Shape = tuple[int, ...]
 
 MAX_AXIS_LENGTH = 2**31 - 1
 MAX_ELEMENTS = 2**34
+_READY = (Array, bool, float, complex)
 _ENABLE_X64 = 'jax.config.update("jax_enable_x64", True)'
 
 
 def as_operand(op: str, name: str, value: Any) -> Any:
     """`value` in a form that `jax.jit` takes without loss. Host data stays on the host."""
-    if isinstance(value, Array | bool | float | complex):
+    if isinstance(value, _READY):
         return value
     if isinstance(value, int):
         if not -(2**31) <= value < 2**31:
-            _require_integers_fit(op, name, value, value, jax.dtypes.canonicalize_dtype(int))
+            require_integers_fit(op, name, [value], jax.dtypes.canonicalize_dtype(int))
         return value
     try:
         if isinstance(value, list | tuple) and _holds_tracer(value):
@@ -46,7 +49,7 @@ def as_operand(op: str, name: str, value: Any) -> Any:
     if host.dtype.kind in "iu" and host.size:
         held_as = jax.dtypes.canonicalize_dtype(host.dtype)
         if held_as != host.dtype:
-            _require_integers_fit(op, name, int(host.min()), int(host.max()), held_as)
+            require_integers_fit(op, name, [int(host.min()), int(host.max())], held_as)
     elif host.dtype.char in "gG":
         require_dtype(op, name, host.dtype)
     return host
@@ -54,26 +57,86 @@ def as_operand(op: str, name: str, value: Any) -> Any:
 
 def as_array(op: str, name: str, value: Any, dtypes: Sequence[str] = _dtypes.ALL) -> Array:
     """`value` as a JAX array of one of `dtypes`."""
-    operand = as_operand(op, name, value)
-    array = operand if isinstance(operand, Array) else jnp.asarray(operand)
+    array = value if isinstance(value, Array) else jnp.asarray(as_operand(op, name, value))
     require_dtype(op, name, array.dtype, dtypes)
     return array
+
+
+def as_index(op: str, name: str, value: Any, dtypes: Sequence[str] = _dtypes.INTEGER) -> Any:
+    """`value` as an array of integers, on the host if it came from there."""
+    index = as_operand(op, name, value)
+    if not isinstance(index, Array):
+        index = np.asarray(index)
+        if index.size == 0 and not isinstance(value, np.ndarray):  # NumPy reads [] as float
+            index = index.astype("int32")
+    require_dtype(op, name, index.dtype, dtypes)
+    return index
+
+
+def as_value(op: str, name: str, value: Any, dtype: np.dtype) -> Any:
+    """`value`, ready to be cast to `dtype`. Python numbers are cast now, exactly or not at all."""
+    is_python = isinstance(value, int | float | complex | list | tuple)
+    with jax.enable_x64(True) if is_python and not _holds_tracer([value]) else nullcontext():
+        host = value if type(value) is int else as_operand(op, name, value)
+    if not isinstance(host, Array):
+        host = np.asarray(float(host) if type(host) is int and dtype.kind not in "iu" else host)
+    if host.dtype != object:
+        require_dtype(op, name, host.dtype)
+    if host.dtype.kind == "c" and dtype.kind != "c":
+        raise TypeError(
+            f"{op}: {name} is complex but the array is {dtype}; "
+            "take its real part, or make the array complex"
+        )
+    if not is_python or isinstance(host, Array):
+        return host
+    if dtype.kind in "iu" and host.size:
+        extremes = [np.asarray(extreme).item() for extreme in (host.min(), host.max())]
+        require_integers_fit(op, name, extremes, dtype)
+    with np.errstate(over="ignore"):
+        return host.astype(dtype)
+
+
+def as_scalar(op: str, name: str, value: Any, dtype: np.dtype) -> Any:
+    """One number as a 0-d array of `dtype`."""
+    scalar = as_value(op, name, value, dtype)
+    if scalar.size != 1:
+        raise ValueError(f"{op}: {name} must be one number, got shape {scalar.shape}")
+    return scalar.reshape(()).astype(dtype)
+
+
+def as_number(op: str, name: str, value: Any, dtypes: Sequence[str] = _dtypes.REAL) -> Any:
+    """One number: as a Python number with all its digits, or as a 0-d array if it is traced."""
+    if type(value) in (int, float):
+        return value
+    is_traced = _holds_tracer([value])
+    with nullcontext() if is_traced else jax.enable_x64(True):
+        number = as_index(op, name, value, dtypes)
+    if number.size != 1:
+        raise ValueError(f"{op}: {name} must be one number, got shape {number.shape}")
+    return number.reshape(()) if is_traced else np.asarray(number).item()
 
 
 def _holds_tracer(values: Sequence[Any]) -> bool:
     return any(issubclass(kind, Tracer) for kind in set(map(type, jax.tree.leaves(values))))
 
 
-def _require_integers_fit(op: str, name: str, least: int, most: int, dtype: np.dtype) -> None:
+def require_integers_fit(op: str, name: str, values: Sequence[Any], dtype: np.dtype) -> None:
+    """Each of the Python numbers, once truncated, must be a value of the integer `dtype`."""
     limits = np.iinfo(dtype)
-    if least < limits.min or most > limits.max:
-        remedy = f"; enable 64-bit types with {_ENABLE_X64}" if limits.bits < 64 else ""
-        value = least if least < limits.min else most
-        raise OverflowError(f"{op}: {name} holds {value}, which does not fit {dtype}{remedy}")
+    for value in values:
+        if not limits.min - 1 < value < limits.max + 1:
+            capped = limits.bits == 32 and not jax.enable_x64.value
+            remedy = f"enable 64-bit types with {_ENABLE_X64}" if capped else "use a wider dtype"
+            raise OverflowError(f"{op}: {name} holds {value}, which does not fit {dtype}; {remedy}")
+
+
+@cache
+def _dtype_set(names: tuple[str, ...]) -> frozenset[np.dtype]:
+    return frozenset(map(jnp.dtype, names))
 
 
 def require_dtype(op: str, name: str, dtype: Any, dtypes: Sequence[str] = _dtypes.ALL) -> None:
-    if dtype.name not in dtypes:
+    if dtype not in _dtype_set(tuple(dtypes)):
         raise TypeError(
             f"{op}: {name} has dtype {dtype}, expected one of {', '.join(dtypes)}; "
             "convert it with .astype()"
@@ -117,6 +180,8 @@ def _is_one_int(value: Any) -> bool:
 
 def static_ints(op: str, name: str, values: Any) -> tuple[int, ...]:
     """An integer, or a sequence or array of them, as a tuple."""
+    if type(values) is int:
+        return (values,)
     require_static(op, name, values)
     if isinstance(values, np.ndarray | Array):
         values = np.asarray(values).tolist()
@@ -177,6 +242,20 @@ def joint_shape(op: str, **shapes: Shape) -> Shape:
         ) from None
     require_sane_size(op, " and ".join(shapes), joint)
     return joint
+
+
+def aligned_shape(op: str, name: str, shape: Shape, target: Sequence[int | None]) -> Shape:
+    """`shape` at the rank of `target`, to which it must broadcast; None there fits any size."""
+    padded = (1,) * (len(target) - len(shape)) + shape
+    surplus, aligned = padded[: len(padded) - len(target)], padded[len(padded) - len(target) :]
+    fits = [goal is None or size in (1, goal) for size, goal in zip(aligned, target, strict=True)]
+    if not all(fits) or any(size != 1 for size in surplus):
+        shown = str(tuple(target)).replace("None", "n")
+        raise ValueError(
+            f"{op}: {name} has shape {shape}, which does not broadcast to {shown}; "
+            "counted from the last axis, its sizes must be equal to those or 1"
+        )
+    return aligned
 
 
 def require_sane_size(op: str, name: str, shape: Shape) -> None:

@@ -1,0 +1,123 @@
+"""Gather and scatter, the one pair under every index op.
+
+`indices[k]` holds positions on axis `axes[k]` of the operand. Index arrays are int32, have the
+operand's rank and broadcast with each other; on the other axes they also broadcast with the
+operand, as in `take_along_axis`. A position outside its axis reads zero and writes nothing.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from grads.kernel import Target
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Points:
+    """The elements that `indices` pick from an operand of `shape`."""
+
+    target: Target
+    shape: Shape
+    axes: tuple[int, ...]
+    indices: Sequence[Array]
+
+    @property
+    def index_shape(self) -> Shape:
+        return jnp.broadcast_shapes(*(index.shape for index in self.indices))
+
+    @property
+    def picked_shape(self) -> Shape:
+        return picked_shape(self.shape, self.axes, self.index_shape)
+
+    @property
+    def window_axes(self) -> tuple[int, ...]:
+        """The axes that each index takes whole."""
+        sizes = enumerate(self.index_shape)
+        return tuple(axis for axis, size in sizes if size == 1 and axis not in self.axes)
+
+    def in_range(self) -> Array:
+        pairs = zip(self.axes, self.indices, strict=True)
+        # As unsigned numbers, negative positions are too large as well.
+        inside = [index.astype("uint32") < _uint32(self.shape[axis]) for axis, index in pairs]
+        return reduce(operator.and_, inside)
+
+    def gather(self, x: Array) -> Array:
+        if 0 in (*self.shape, *self.picked_shape):
+            return jnp.zeros_like(x, shape=self.picked_shape)
+        if self._by_rows:
+            rows, width = self._rows()
+            by_row = lax.GatherDimensionNumbers((1,), (0,), (0,))
+            table = x.reshape(-1, width)
+            picked = lax.gather(table, rows.reshape(-1, 1), by_row, (1, width), mode="clip")
+        else:
+            starts, numbers = self._index_tuples()
+            windows = self.window_axes
+            sizes = [size if axis in windows else 1 for axis, size in enumerate(self.shape)]
+            picked = lax.gather(x, starts, lax.GatherDimensionNumbers(*numbers), sizes, mode="clip")
+        return jnp.where(self.in_range(), picked.reshape(self.picked_shape), jnp.zeros((), x.dtype))
+
+    def scatter(self, combine: Callable[..., Array], x: Array, updates: Array) -> Array:
+        """`x` with `updates` combined into it by `lax.scatter` or one of its reducing kin."""
+        if 0 in (*self.shape, *self.picked_shape):
+            return x
+        if not self._by_rows:
+            starts, numbers = self._index_tuples()
+            return combine(x, starts, updates, lax.ScatterDimensionNumbers(*numbers), mode="drop")
+        rows, width = self._rows()
+        inside = self.in_range().reshape(self.index_shape[: rows.ndim])
+        rows = jnp.where(inside, rows, -1).reshape(-1, 1)
+        # This is the form that XLA rewrites every scatter into; given it, XLA copies nothing.
+        by_row = lax.ScatterDimensionNumbers((1, 2), (), (0,))
+        table, updates = x.reshape(-1, width), updates.reshape(-1, 1, width)
+        return combine(table, rows, updates, by_row, mode="drop").reshape(self.shape)
+
+    @property
+    def _by_rows(self) -> bool:
+        return self.target.tuned and math.prod(self.shape) < 2**31
+
+    def _rows(self) -> tuple[Array, int]:
+        """One row number per pick, for the operand seen as a matrix; and that matrix's width.
+
+        XLA's CPU back end would otherwise store a tuple of coordinates for every element.
+        """
+        rank = 1 + max(set(range(len(self.shape))) - set(self.window_axes))
+        leading = self.picked_shape[:rank]
+        given = dict(zip(self.axes, self.indices, strict=True))
+        rows = jnp.zeros(leading, "int32")
+        for axis, size in enumerate(self.shape[:rank]):
+            stride = math.prod(self.shape[axis + 1 : rank])
+            if axis in given:
+                rows += given[axis].reshape(given[axis].shape[:rank]) * stride
+            elif size > 1:
+                rows += lax.broadcasted_iota("int32", leading, axis) * stride
+        return rows, math.prod(self.shape[rank:])
+
+    def _index_tuples(self) -> tuple[Array, tuple[tuple[int, ...], ...]]:
+        """Start indices and dimension numbers that keep batch axes, so that XLA can shard them."""
+        windows = self.window_axes
+        others = [axis for axis in range(len(self.shape)) if axis not in windows]
+        batch = tuple(axis for axis in others if axis not in self.axes and self.shape[axis] != 1)
+        collapsed = tuple(axis for axis in others if axis not in batch)
+        starts = jnp.stack(jnp.broadcast_arrays(*self.indices), -1).squeeze(windows)
+        return starts, (windows, collapsed, self.axes, batch, tuple(map(others.index, batch)))
+
+
+def picked_shape(shape: Shape, axes: Sequence[int], index_shape: Shape) -> Shape:
+    sizes = enumerate(zip(shape, index_shape, strict=True))
+    return tuple(own if own != 1 or axis in axes else size for axis, (size, own) in sizes)
+
+
+def positions_along(axis: int, rank: int, length: int) -> Array:
+    """0 to `length` along one axis of an index array."""
+    return lax.broadcasted_iota("int32", [length if a == axis else 1 for a in range(rank)], axis)
+
+
+def _uint32(size: int) -> Array:
+    return jnp.asarray(size).astype("uint32")

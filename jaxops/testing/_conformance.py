@@ -1,0 +1,158 @@
+"""Runs an op's registry record against an implementation of it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxops import registry
+from jaxops.registry.draw import Draw
+from jaxops.registry.record import Call, Op
+from jaxops.testing._check_grads import check_grads
+from jaxops.testing._op_report import DtypeResult, OpReport
+
+Function = Callable[..., Any]
+
+
+def check_op(
+    name: str,
+    implementation: Function | None = None,
+    *,
+    dtypes: Sequence[Any] | str | None = None,
+    device: Any = None,
+    modes: Sequence[str] = ("fwd", "rev"),
+    seed: int = 0,
+) -> OpReport:
+    """Check an implementation of the op `name`, and report for each dtype.
+
+    Values are compared with NumPy's, eagerly and under `jit`; gradients go through `check_grads`;
+    and bad calls must raise. A failure is reported, not raised: use `assert check_op(...)`.
+
+    Args:
+        name: The op, as in `python -m jaxops ops`.
+        implementation: A function with the op's signature; jaxops's own by default.
+        dtypes: The dtypes to check; all that the op lists by default, 64-bit ones included.
+        device: A `jax.Device`, or a name such as "cpu" or "gpu:1".
+        modes: The modes of differentiation to check; `()` checks none.
+        seed: Draws other shapes and values.
+
+    Examples:
+        >>> from jaxops.testing import check_op
+        >>> check_op("sin", jnp.cos, dtypes="float32").passed
+        False
+    """
+    op = registry.find(name)
+    function = op.function if implementation is None else implementation
+    if not callable(function):
+        raise TypeError(f"check_op: implementation must be a function, got {function!r}")
+    with jax.default_device(find_device(device)):
+        results = {
+            dtype: _check_dtype(op, function, dtype, modes, seed) for dtype in _listed(op, dtypes)
+        }
+        return OpReport(op.name, results, list(_accepted_bad_calls(op, function)))
+
+
+def find_device(device: Any) -> Any:
+    if not isinstance(device, str):
+        return device or jax.config.values["jax_default_device"]
+    platform, _, number = device.partition(":")
+    try:
+        return jax.devices(platform)[int(number or 0)]
+    except (RuntimeError, IndexError, ValueError):
+        raise ValueError(f"there is no device {device!r}; JAX sees {jax.devices()}") from None
+
+
+def _listed(op: Op, dtypes: Any) -> Sequence[str]:
+    if dtypes is None:
+        return op.dtypes
+    given = dtypes if isinstance(dtypes, list | tuple) else [dtypes]
+    names = [dtype if isinstance(dtype, str) else jnp.dtype(dtype).name for dtype in given]
+    if not names or not set(names) <= set(op.dtypes):
+        raise ValueError(f"the dtypes of {op.name} are {', '.join(op.dtypes)}; got {names}")
+    return names
+
+
+def precision_for(dtype: Any) -> Any:
+    """A context in which `dtype` exists."""
+    return jax.enable_x64(jax.enable_x64.value or jax.dtypes.canonicalize_dtype(dtype) != dtype)
+
+
+def _check_dtype(
+    op: Op, function: Function, dtype: str, modes: Sequence[str], seed: int
+) -> DtypeResult:
+    result = DtypeResult(dtype)
+    draw = Draw(dtype, seed)
+
+    @contextmanager
+    def recorded(stage: str, call: Call) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # whatever the implementation raises is a finding
+            kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
+            result.failures.append(f"{stage} of {op.name}{call}: {kind}{error}")
+
+    with precision_for(draw.dtype):
+        for call in op.samples(draw):
+            bound, operands = call.bind(function), [jnp.asarray(x) for x in call.operands]
+            for stage, run in (("eager value", bound), ("jitted value", jax.jit(bound))):
+                with recorded(stage, call):
+                    error, allowed = value_error(op, call, draw.dtype, run(*operands))
+                    result.value_error = max(error, result.value_error or 0.0)
+                    if not error <= allowed:
+                        raise AssertionError(f"differs from NumPy by {error:.2g} (> {allowed:.2g})")
+            if modes and op.differentiable and any(map(_is_inexact, operands)):
+                with recorded("gradient", call):
+                    smooth = call.bind(lambda *a, **k: op.invariants(function(*a, **k)))
+                    report = check_grads(smooth, operands, modes=modes, seed=seed, transforms=())
+                    result.gradient_error = max(report.max_error, result.gradient_error or 0.0)
+    return result
+
+
+def _is_inexact(array: Any) -> bool:
+    return jnp.issubdtype(array.dtype, jnp.inexact)
+
+
+def _widest(array: Any) -> np.ndarray:
+    host = np.asarray(array)
+    return host.astype("c16" if host.dtype.kind == "c" else "f8") if _is_inexact(host) else host
+
+
+def value_error(op: Op, call: Call, dtype: np.dtype, result: Any) -> tuple[float, float]:
+    """The error of `result` relative to the largest entry of NumPy's, and the error allowed."""
+    wanted = jnp.dtype(op.result_dtype(dtype))
+    came = jax.tree.leaves(result)[0].dtype
+    if came != wanted:
+        raise AssertionError(f"the result has dtype {came}, expected {wanted}")
+    expected = call.bind(op.reference)(*map(_widest, call.operands))
+    shapes = [[np.shape(leaf) for leaf in jax.tree.leaves(tree)] for tree in (result, expected)]
+    if shapes[0] != shapes[1]:
+        raise AssertionError(f"the result has shape {shapes[0]}, expected {shapes[1]}")
+    trees = [op.invariants(tree) for tree in (jax.tree.map(_widest, result), expected)]
+    errors = map(relative_error, *map(jax.tree.leaves, trees))
+    eps = float(jnp.finfo(wanted).eps) if jnp.issubdtype(wanted, jnp.inexact) else 0.0
+    return max(errors), op.tolerance * eps
+
+
+def relative_error(found: Any, expected: Any) -> float:
+    """The largest difference over the largest expected entry; infinite for a stray NaN."""
+    found, expected = _widest(found), _widest(expected)
+    differs = (found != expected) & ~(np.isnan(found) & np.isnan(expected))
+    if not differs.any():
+        return 0.0
+    gaps = abs(found[differs].astype(complex) - expected[differs])
+    scale = abs(expected[np.isfinite(expected)].astype(complex)).max(initial=0)
+    return float(np.nan_to_num(gaps.max() / (scale or 1), nan=np.inf, posinf=np.inf))
+
+
+def _accepted_bad_calls(op: Op, function: Function) -> Iterator[str]:
+    for case in op.errors:
+        if case.mentions == "limits" and function is not op.function:
+            continue  # another implementation may really try to allocate it
+        try:
+            jax.block_until_ready(function(*case.call.args, **case.call.kwargs))
+        except Exception:
+            continue
+        yield f"bad input: {op.name}{case.call} did not raise ({case.mentions})"
