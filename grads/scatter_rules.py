@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from grads.assign import AssignPoints, ScatterReduce
@@ -38,13 +39,13 @@ def _scatter_extreme_jvp(reduction: str, axes: tuple[int, ...], primals: Any, ta
     return result, add(jnp.where(x_wins, x_dot, 0), jnp.where(wins, updates_dot, 0)) / winners
 
 
-def _worst(reduction: str, dtype: Any) -> Array:
+def _worst(reduction: str, dtype: np.dtype) -> Array:
     least: float
     most: float
     if jnp.issubdtype(dtype, jnp.integer):
         least, most = jnp.iinfo(dtype).min, jnp.iinfo(dtype).max
     else:
-        least, most = (False, True) if dtype == bool else (-jnp.inf, jnp.inf)
+        least, most = (False, True) if dtype.kind == "b" else (-jnp.inf, jnp.inf)
     return jnp.array(least if reduction == "max" else most, dtype)
 
 

@@ -2,15 +2,21 @@
 
 import argparse
 import dataclasses
+import importlib.util
 import json
 import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
+import jax
 from tqdm import tqdm
 
 from jaxops import _dtypes, registry
+from jaxops.bench import report
+from jaxops.bench.cases import VARIANTS, canonical_names, cases
+from jaxops.bench.measure import measure
 from jaxops.testing._conformance import check_op, find_device
 from jaxops.testing._op_report import summary
 
@@ -32,9 +38,31 @@ def main(argv: Sequence[str] | None = None) -> int:
     check.add_argument(
         "--modes", choices=_MODES, default="both", help="which derivatives to check (default: both)"
     )
-    check.add_argument("--seed", type=_seed, default=0, help="draws other shapes and values")
+    check.add_argument("--seed", type=_whole, default=0, help="draws other shapes and values")
     check.add_argument("--json", action="store_true", help="print JSON in place of the table")
     check.set_defaults(run=_check)
+
+    bench = command("bench", "Time the ops against jax.numpy and, if asked, PyTorch and Paddle.")
+    bench.add_argument("ops", nargs="*", metavar="OP", help="ops or whole steps (default: all)")
+    bench.add_argument(
+        "--peers", nargs="*", choices=_PEERS, help="also time these libraries (default: both)"
+    )
+    bench.add_argument(
+        "--variant", action="append", choices=VARIANTS, help="may be repeated (default: standard)"
+    )
+    bench.add_argument("--forward", action="store_true", help="also time the forward pass alone")
+    bench.add_argument("--full", action="store_true", help="every variant, and --forward")
+    bench.add_argument("--seed", type=_whole, default=0, help="draws shapes around the usual ones")
+    bench.add_argument(
+        "--time-limit",
+        type=_whole,
+        default=20,
+        metavar="SECONDS",
+        help="for one case (default: 20)",
+    )
+    bench.add_argument("--json", action="store_true", help="print JSON in place of the tables")
+    bench.add_argument("--chart", type=Path, metavar="FILE", help="also draw a .png, .svg or .pdf")
+    bench.set_defaults(run=_bench)
 
     command("ops", "Print which op takes which dtype.").set_defaults(run=_ops)
 
@@ -46,9 +74,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 _MODES = {"both": ("fwd", "rev"), "fwd": ("fwd",), "rev": ("rev",), "none": ()}
+_PEERS = ("torch", "paddle")
+_PICTURES = (".png", ".svg", ".pdf")
 
 
-def _seed(text: str) -> int:
+def _whole(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number of 0 or more, got {text!r}")
     return int(text)
@@ -84,12 +114,36 @@ def _check(options: argparse.Namespace) -> int:
             reports.append(check_op(op.name, implementation, dtypes=dtypes, **settings))
     passed = sum(map(bool, reports))
     if options.json:
-        records = [{**dataclasses.asdict(report), "passed": report.passed} for report in reports]
+        records = [{**dataclasses.asdict(one), "passed": one.passed} for one in reports]
         # JSON has no infinity; an error without bound is null, beside its failure.
         print(json.dumps(json.loads(json.dumps(records), parse_constant=lambda _: None), indent=2))
     else:
         print(f"{summary(reports)}\n\n{passed} passed, {len(reports) - passed} failed")
     return int(passed < len(reports))
+
+
+def _bench(options: argparse.Namespace) -> int:
+    names = canonical_names(options.ops)
+    peers = () if options.peers is None else dict.fromkeys(options.peers or _PEERS)
+    extras = {peer: peer for peer in peers} | ({"matplotlib": "plot"} if options.chart else {})
+    for module, extra in extras.items():
+        if importlib.util.find_spec(module) is None:
+            raise ValueError(f'{module} is missing; in a clone, run pip install ".[{extra}]"')
+    if (file := options.chart) and not (file.parent.is_dir() and file.suffix in _PICTURES):
+        raise ValueError(f"--chart needs a {', '.join(_PICTURES)} file in a folder that exists")
+    if peers:
+        os.environ["JAX_PLATFORMS"] = "cpu"  # where the peers run; the workers inherit it
+        jax.config.update("jax_platforms", "cpu")
+    variants = VARIANTS if options.full else dict.fromkeys(options.variant or ["standard"])
+    passes = ["forward", "backward"] if options.full or options.forward else ["backward"]
+    chosen = list(cases(names, list(variants), options.seed))
+    rows = list(measure(chosen, list(peers), passes, options.time_limit))
+    print(json.dumps(report.as_json(rows), indent=2) if options.json else report.as_markdown(rows))
+    if file:
+        from jaxops.bench.chart import chart  # matplotlib is an extra
+
+        chart(rows).savefig(file)
+    return int(any(row.failed for row in rows))
 
 
 if __name__ == "__main__":

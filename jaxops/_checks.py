@@ -208,4 +208,4 @@ class _Guard(Kernel):
         return flag, jnp.zeros_like(flag) if certain else flag
 
     def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
-        return self(*args), (None,)  # one verdict for the batch, or both branches would run
+        return self(*args), (None, None)  # one verdict for the batch, or both branches would run

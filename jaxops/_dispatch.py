@@ -34,7 +34,7 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
         @wraps(function)
         def call(policy: Policy, index: Any, *args: Any) -> Array:
             for operand in args[:operands]:
-                if isinstance(operand, Tracer) and _holds_only_constants(index):
+                if isinstance(operand, Tracer) and _can_check_now(index, args[0].shape):
                     return run(policy, index, *args)
             try:
                 result = compiled(policy, index, *args)
@@ -52,5 +52,6 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
     return decorate
 
 
-def _holds_only_constants(index: Any) -> bool:
-    return not any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(index))
+def _can_check_now(index: Any, shape: tuple[int, ...]) -> bool:
+    is_traced = any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(index))
+    return not is_traced and not any(map(jax.export.is_symbolic_dim, shape))

@@ -1,11 +1,10 @@
 """Checks on arguments, and their messages. Each takes the op's name and the argument's."""
 
 import math
-import operator
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -164,18 +163,12 @@ def require_static(op: str, name: str, value: Any) -> None:
 
 def static_int(op: str, name: str, value: Any) -> int:
     if type(value) is int or is_symbolic_dim(value):
-        return value
+        return cast(int, value)
     require_static(op, name, value)
-    if isinstance(value, np.ndarray | Array) and value.shape == (1,):
-        value = np.asarray(value)[0]
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not _is_one_int(value):
+    host = np.asarray(value if hasattr(value, "__index__") else None)
+    if host.shape not in ((), (1,)) or host.dtype.kind not in "iu":
         raise TypeError(f"{op}: {name} must be an integer, got {value!r}")
-    return operator.index(value)
-
-
-def _is_one_int(value: Any) -> bool:
-    host = np.asarray(value)
-    return host.ndim == 0 and host.dtype.kind in "iu"
+    return host.item()
 
 
 def static_ints(op: str, name: str, values: Any) -> tuple[int, ...]:

@@ -137,9 +137,7 @@ def _arange(checks: Checks, numbers: list[Array], size: int, dtype: np.dtype) ->
         reach = (jnp.maximum(start, end) - jnp.minimum(start, end)).astype(unsigned)
         count = as_int32((reach - 1) // abs(step).astype(unsigned) + 1)
         length = jnp.where(jnp.where(step > 0, start < end, start > end), count, 0)
-        too_large = (
-            "start, end or step reaches {value}, which does not fit {}; use a wider dtype"
-        )
+        too_large = "start, end or step reaches {value}, which does not fit {}; use a wider dtype"
         for number in numbers:
             if number.dtype == unsigned:
                 most = jnp.iinfo(working).max

@@ -144,7 +144,7 @@ def _repeat_each(
     if not verified and not checks.pads:
         checked, right = checks.require(total, size, size, ValueError, _wrong_total(size))
         counts += checked - total
-        sound = None if sound is None else sound & right
+        sound = None if sound is None or right is None else sound & right
     result = RepeatEach(axis, size).apply([counts], x)
     if checks.pads:
         result = checks.filled(result, positions_along(axis, x.ndim, size) < total, fill)

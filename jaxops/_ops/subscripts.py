@@ -15,7 +15,7 @@ from jaxops._validate import Shape
 
 WRONG_SINGLE = "each of decrease_axes must select one position, but one selects {value}"
 _STATIC = {"static": True}
-_DynamicSlice = type(jax.ds(0, 1))
+_DynamicSlice: Any = type(jax.ds(0, 1))
 
 
 @register_dataclass

@@ -48,6 +48,7 @@ def _take_workload(title: str, sizes: tuple[int, ...], operands: Any, axis: int)
         lambda x, i: jnp.take_along_axis(x, i, axis),
         by_torch,
         lambda paddle, x, i: paddle.take_along_axis(x, i, axis),
+        reads_sparsely=True,
     )
 
 
@@ -234,6 +235,7 @@ OPS = (
                 lambda x, i, axis=axis: jnp.take(x, i, axis),
                 lambda torch, x, i, axis=axis: torch.index_select(x, axis, i),
                 lambda paddle, x, i, axis=axis: paddle.index_select(x, i, axis),
+                reads_sparsely=True,
             )
             for title, sizes, axis in (
                 ("{} rows of {}×{}", (8192, 16000, 256), 0),

@@ -90,7 +90,8 @@ def _spread(name: str, axis: int) -> Op:
 
 def _positive(draw: Draw, *shape: int) -> tuple[np.ndarray]:
     values = draw.values(*shape)
-    return (np.asarray(abs(values) + 1 + 0.5 * (values - values.real)).astype(draw.dtype),)
+    shifted = abs(values) + 1 + (0.5j * values.imag if draw.dtype.kind == "c" else 0)
+    return (np.asarray(shifted).astype(draw.dtype),)
 
 
 def _function(name: str, reference: Any, operands: Any, by_jnp: Any = None) -> Op:

@@ -27,7 +27,7 @@ class Call:
         def of_operands(*operands: Any) -> Any:
             given = iter(operands)
             leaves = [next(given) if isinstance(x, np.ndarray) else x for x in self._leaves]
-            args, kwargs = self._tree.unflatten(leaves)
+            args, kwargs = jax.tree.unflatten(self._tree, leaves)
             return function(*args, **kwargs)
 
         return of_operands
@@ -65,6 +65,7 @@ class Workload:
     jnp: Callable[..., Any]
     torch: Callable[..., Any] | None
     paddle: Callable[..., Any] | None
+    reads_sparsely: bool = False  # no more of the first operand is read than the result holds
 
 
 @dataclass(frozen=True)

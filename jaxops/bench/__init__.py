@@ -1,0 +1,1 @@
+"""The benchmark: jaxops beside jax.numpy, PyTorch and Paddle, each in its own process."""

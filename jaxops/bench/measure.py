@@ -1,0 +1,85 @@
+"""Runs cases through every library, checks that they agree, and times them in turns."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from jaxops.bench.cases import VARIANTS, Case, is_float
+from jaxops.bench.results import Row, Timing
+from jaxops.bench.worker import Measurement, Worker
+from jaxops.registry.draw import Draw
+
+ROUNDS = 3  # taking turns spreads a slow spell of the machine over all libraries
+SECONDS_PER_ROUND = 0.04
+# Of the distance between two fingerprints. Peers sum bfloat16 in bfloat16.
+TOLERANCES = {"float32": 1e-3, "bfloat16": 1e-1}
+
+
+def measure(
+    cases: Sequence[Case], peers: Sequence[str], passes: Sequence[str], time_limit: float
+) -> Iterator[Row]:
+    with ExitStack() as stack:
+        workers = [Worker(name, time_limit) for name in ("jaxops", "jax.numpy", *peers, "floor")]
+        for worker in workers:
+            stack.callback(worker.stop)
+        for case in (progress := tqdm(cases, unit="case", delay=2, leave=False)):
+            progress.set_description(case.name, refresh=False)
+            operands = case.operands()
+            if VARIANTS[case.variant].dtype != "float32" and not any(map(is_float, operands)):
+                continue
+            results = case.result_types(operands)
+            has_gradient = any(map(is_float, operands)) and all(map(is_float, results))
+            for name in passes if has_gradient else ["forward"]:
+                yield _measure_row(workers, case, operands, results, name == "backward")
+
+
+def _measure_row(
+    workers: Sequence[Worker],
+    case: Case,
+    operands: Sequence[np.ndarray],
+    results: Sequence[Any],
+    backward: bool,
+) -> Row:
+    cotangents = [Draw(x.dtype, 1).values(*x.shape) for x in results] if backward else []
+    traffic = _traffic(case, operands, results, backward)
+    found = {
+        worker.library: worker.prepare(
+            *(traffic if worker.library == "floor" else (case, operands, cotangents))
+        )
+        for worker in workers
+    }
+    ours, *peers, _ = found.values()
+    for peer in peers:
+        if not (ours.problem or peer.problem or _agree(case, ours, peer)):
+            peer.problem = "differs"
+    for _round in range(ROUNDS):
+        for worker in workers:
+            if not (so_far := found[worker.library]).problem:
+                latest = worker.time(SECONDS_PER_ROUND)
+                so_far.seconds, so_far.problem = so_far.seconds + latest.seconds, latest.problem
+    timings = {library: Timing.of(measurement) for library, measurement in found.items()}
+    return Row(case.name, case.workload.title.format(*case.sizes), case.variant, backward, timings)
+
+
+def _agree(case: Case, ours: Measurement, theirs: Measurement) -> bool:
+    distance = np.linalg.norm(ours.fingerprint - theirs.fingerprint)
+    return bool(
+        distance <= TOLERANCES[VARIANTS[case.variant].dtype] * np.linalg.norm(ours.fingerprint)
+    )
+
+
+def _traffic(
+    case: Case, operands: Sequence[np.ndarray], results: Sequence[Any], backward: bool
+) -> tuple[int, list[int]]:
+    """The bytes that any implementation must read, and the sizes of the arrays it must write."""
+    written = [math.prod(x.shape) * x.dtype.itemsize for x in results]
+    read = [x.nbytes for x in operands]
+    if case.workload.reads_sparsely:
+        read[0] = min(read[0], sum(written))
+    if backward:
+        return sum(read + written), written + [x.nbytes for x in operands if is_float(x)]
+    return sum(read), written

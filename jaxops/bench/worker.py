@@ -1,0 +1,115 @@
+"""A process that runs one library under a time limit."""
+
+import importlib
+import multiprocessing
+import os
+import signal
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from multiprocessing.pool import Pool
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxops.bench.libraries import LIBRARIES, Program
+
+BINS = 4093  # a prime, so that an entry in the wrong place lands in another bin
+# Whether glibc gives a large array fresh pages, at ten times the cost of filling it, depends on
+# what was freed before. With these settings every library always gets used ones.
+_KEEP_PAGES = (
+    "glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1:glibc.malloc.trim_threshold=0xffffffffff"
+)
+
+
+@dataclass
+class Measurement:
+    """What one library did with one case. `problem` says why it has no times."""
+
+    seconds: list[float] = field(default_factory=list)
+    compile_seconds: float | None = None
+    scratch_bytes: int | None = None
+    fingerprint: np.ndarray = field(default_factory=lambda: np.zeros(BINS))
+    problem: str | None = None
+
+
+class Worker:
+    def __init__(self, library: str, time_limit: float) -> None:
+        self.library, self._time_limit = library, time_limit
+        self._pool: Pool | None = None
+
+    def prepare(self, *job: Any) -> Measurement:
+        """Build and run the job once."""
+        return self._ask(_prepare, self.library, job)
+
+    def time(self, seconds: float) -> Measurement:
+        """Call the prepared job for about that long."""
+        return self._ask(_time, seconds)
+
+    def stop(self) -> None:
+        if self._pool is not None:
+            self._pool.terminate()
+        self._pool = None
+
+    def _ask(self, function: Callable[..., Measurement], *args: Any) -> Measurement:
+        if self._pool is None:
+            os.environ.setdefault("GLIBC_TUNABLES", _KEEP_PAGES)  # read as a process starts
+            self._pool = multiprocessing.get_context("spawn").Pool(1)
+            self._pool.apply(_start, [self.library])
+        try:
+            return self._pool.apply_async(function, args).get(self._time_limit)
+        except multiprocessing.TimeoutError:
+            self.stop()
+            return Measurement(problem="hung")
+
+
+# The rest runs in the worker's process.
+_programs: list[Program] = []
+
+
+def _start(library: str) -> None:
+    os.dup2(2, 1)  # a peer's chatter must stay out of the report
+    if library in ("torch", "paddle"):
+        os.environ["OMP_PROC_BIND"] = "true"
+        importlib.import_module(library)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Paddle's handler prints a crash report
+    else:
+        jax.jit(abs)(1.0)  # the first compilation also pays for starting the compiler
+
+
+def _prepare(library: str, job: Sequence[Any]) -> Measurement:
+    _programs.clear()
+    jax.clear_caches()
+    try:
+        program = LIBRARIES[library](*job)
+        results = np.concatenate([np.ravel(program.to_numpy(x)) for x in program.run()], dtype="f4")
+    except Exception as error:  # whatever a library raises is its answer to this case
+        return Measurement(problem=f"refused: {str(error).strip().splitlines()[0][:200]}")
+    _programs.append(program)
+    whole = results.size - results.size % BINS
+    fingerprint = results[:whole].reshape(-1, BINS).sum(0, dtype="float64")
+    fingerprint[: results.size - whole] += results[whole:]
+    return Measurement([], program.compile_seconds, program.scratch_bytes, fingerprint)
+
+
+def _time(seconds: float) -> Measurement:
+    (program,) = _programs
+    if program.set_threads is None:
+        return Measurement(_samples(program.run, seconds))
+    trials = []
+    for threads in sorted({1, os.cpu_count() or 1}):
+        program.set_threads(threads)
+        trials.append(_samples(program.run, seconds / 2))
+    return Measurement(min(trials, key=statistics.median))
+
+
+def _samples(run: Callable[[], Any], seconds: float) -> list[float]:
+    marks = [time.perf_counter()]
+    # A call that alone takes ten times the allowance is not repeated.
+    while (spent := marks[-1] - marks[0]) < seconds or (len(marks) < 4 and spent < 10 * seconds):
+        run()
+        marks.append(time.perf_counter())
+    samples = np.diff(marks).tolist()
+    return samples[1:] or samples  # the first call finds cold caches

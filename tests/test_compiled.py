@@ -1,0 +1,102 @@
+"""What the ops compile to, and when."""
+
+import re
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import bound_samples, every_op, with_gradients
+
+import grads
+import jaxops
+
+
+@every_op
+def test_no_host_callback_without_runtime_checks(op):
+    for function, operands in bound_samples(op):
+        with jaxops.runtime_checks(False):
+            assert "callback" not in jax.jit(with_gradients(function)).lower(*operands).as_text()
+
+
+@every_op
+def test_callbacks_lie_only_in_the_error_branch(op):
+    for function, operands in bound_samples(op):
+        batch = [x[None] for x in operands]
+        lowered = jax.jit(jax.vmap(with_gradients(function))).lower(*batch)
+        if "callback" not in lowered.as_text():
+            continue
+        text = lowered.compile().as_text()
+        holders = re.findall(
+            r"^(?:ENTRY )?(%\S+) .*\{\n(?:  .*\n)*?  .*python_cpu_callback", text, re.M
+        )
+        assert holders
+        assert {*holders} <= {*re.findall(r"branch_computations=\{%\S+, (%[^\s}]+)\}", text)}
+
+
+@pytest.mark.parametrize(
+    ("module", "rule", "function"),
+    [
+        (grads.gather, "take_along_axis_grad", lambda x: jaxops.take_along_axis(x, [2, 0, 1], 0)),
+        (grads.assign, "set_value_grad", lambda x: jaxops.set_value(x, np.s_[1:], x[:2])),
+        (grads.repeat, "repeat_interleave_grad", lambda x: jaxops.repeat_interleave(x, 2)),
+    ],
+    ids=["take_along_axis", "set_value", "repeat_interleave"],
+)
+def test_grad_runs_the_custom_backward_and_jvp_does_not(module, rule, function, monkeypatch):
+    def derivatives():
+        jax.clear_caches()
+        total, x = lambda x: function(x).sum(), jnp.arange(3.0)
+        return jax.grad(total)(x), jax.jacfwd(total)(x)
+
+    reverse, forward = derivatives()
+    right = getattr(module, rule)
+    monkeypatch.setattr(module, rule, lambda *a: jax.tree.map(lambda x: 7 * x, right(*a)))
+    found = derivatives()
+    jax.clear_caches()
+    np.testing.assert_array_equal(found, [7 * reverse, forward])
+
+
+def test_warm_eager_calls_do_not_recompile(caplog):
+    def calls(n):
+        x = jnp.full((4, 4), n, "float32")
+        jaxops.take_along_axis(x, np.full((4, 1), n), 1)
+        jaxops.set_value(x, np.s_[n, n : n + 2], float(n))
+        jaxops.set_value(x, np.s_[[0, n], ::2], n)
+        jaxops.set_value(x, np.arange(4) > n, 0.0)
+        jaxops.repeat_interleave(x, 2, 1)
+        jaxops.repeat_interleave(x, [n, 3 - n, 0, 1], 1)
+        jax.grad(lambda x: jaxops.index_select(x, [n]).sum())(x)
+
+    with jax.log_compiles():
+        calls(1)
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        calls(2)
+    assert "Compiling" not in caplog.text
+
+
+@pytest.mark.parametrize("subscript", [lambda t: jax.ds(t, 1), lambda t: t, lambda t: t[None]])
+def test_a_write_into_a_donated_cache_happens_in_place(subscript):
+    def write(cache, at):
+        return jaxops.set_value(cache, np.s_[:, subscript(at)], 1.0)
+
+    cache = jnp.zeros((4, 5000, 8), "float32")
+    compiled = jax.jit(write, donate_argnums=0).lower(cache, 3).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 1000
+    assert not re.search(r"f32\[4,5000,8\]\S* copy\(", compiled.as_text())
+
+
+def test_import_is_light_and_leaves_the_configuration_alone():
+    script = """
+import sys, jax
+before, loaded = dict(jax.config.values), set(sys.modules)
+import jaxops
+jaxops.sin(1.0), jaxops.linspace(0, 1, 3)
+assert {k: jax.config.values[k] for k in before} == before
+print(*sorted({name.split(".")[0] for name in set(sys.modules) - loaded}))
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {*loaded} - sys.stdlib_module_names <= {"grads", "jax", "jaxlib", "jaxops", "numpy"}

@@ -1,0 +1,71 @@
+"""The registry covers the public ops, and each op does what its record says."""
+
+import inspect
+
+import jax.numpy as jnp
+import pytest
+from support import every_op
+
+import jaxops
+from jaxops import _dtypes, registry
+from jaxops.registry.draw import Draw
+from jaxops.testing import check_op
+from jaxops.testing._conformance import precision_for
+
+
+def test_every_public_op_has_a_record():
+    public = {
+        name: getattr(module, name) for module in (jaxops, jaxops.linalg) for name in module.__all__
+    }
+    functions = {name: value for name, value in public.items() if inspect.isfunction(value)}
+    del functions["runtime_checks"], functions["supported_dtypes"]
+    assert {*functions} == {*registry.OPS, *registry.ALIASES}
+    assert all(registry.find(name).function is value for name, value in functions.items())
+
+
+@every_op
+def test_records_are_complete(op):
+    assert op.errors
+    assert op.workloads
+    assert ">>>" in op.function.__doc__
+    assert jaxops.supported_dtypes(op.name) == tuple(d for d in _dtypes.ALL if d in op.dtypes)
+
+
+def test_the_table_is_in_order():
+    names = [line.split("|")[1].strip() for line in registry.dtype_table().splitlines()[2:]]
+    assert names == sorted(registry.OPS)
+
+
+@every_op
+def test_float32_values_and_gradients(op):
+    report = check_op(op.name, dtypes="float32" if "float32" in op.dtypes else "int32", seed=1)
+    assert report, report
+
+
+@every_op
+def test_values_in_other_kinds_of_dtype(op):
+    dtypes = [dtype for dtype in ("uint8", "bfloat16", "complex128") if dtype in op.dtypes]
+    report = check_op(op.name, dtypes=dtypes, modes=())
+    assert report, report
+
+
+@every_op
+def test_samples_really_have_the_listed_dtype(op):
+    for dtype in op.dtypes:
+        with precision_for(jnp.dtype(dtype)):
+            for call in op.samples(Draw(dtype)):
+                given = [jnp.asarray(x).dtype.name for x in call.operands]
+                assert dtype in (*given, call.kwargs.get("dtype"), str(call.args[-1]))
+
+
+@every_op
+def test_unlisted_dtypes_are_refused(op):
+    for dtype in sorted({*_dtypes.ALL} - {*op.dtypes}):
+        call = next(iter(op.samples(Draw(dtype))))
+        with precision_for(jnp.dtype(dtype)), pytest.raises(TypeError, match=f"{op.name}: .*dtype"):
+            op.function(*call.args, **call.kwargs)
+
+
+def test_an_unknown_name_gets_a_suggestion():
+    with pytest.raises(ValueError, match="Did you mean 'index_add'"):
+        jaxops.supported_dtypes("indexadd")
