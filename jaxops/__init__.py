@@ -1,5 +1,6 @@
 """PaddlePaddle's tensor ops for JAX."""
 
+from jaxops import linalg
 from jaxops._checks import runtime_checks
 from jaxops._ops.arange import arange
 from jaxops._ops.assign import index_put, set_value, slice_scatter
@@ -23,6 +24,7 @@ from jaxops._ops.scatter import index_add, put_along_axis
 from jaxops._supported import supported_dtypes
 
 broadcast_to = expand
+inverse = linalg.inv
 
 __all__ = [
     "amax",
@@ -39,6 +41,8 @@ __all__ = [
     "index_add",
     "index_put",
     "index_select",
+    "inverse",
+    "linalg",
     "linspace",
     "logical_and",
     "logical_not",

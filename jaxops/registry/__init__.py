@@ -6,10 +6,10 @@ import re
 from tabulate import tabulate
 
 from jaxops import _dtypes
-from jaxops.registry import assignment, creation, indexing, layout, numeric
+from jaxops.registry import assignment, creation, indexing, layout, linalg, numeric
 from jaxops.registry.record import Op
 
-_FAMILIES = (assignment, creation, indexing, layout, numeric)
+_FAMILIES = (assignment, creation, indexing, layout, linalg, numeric)
 OPS = {
     op.name: op for op in sorted((op for f in _FAMILIES for op in f.OPS), key=lambda op: op.name)
 }

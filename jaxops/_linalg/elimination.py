@@ -1,0 +1,66 @@
+"""The kernel of inv, det and slogdet, which gets all that is wanted from one factorisation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from grads.kernel import Target
+from jaxops._linalg.batch import MatrixKernel, batch_last, is_vectorised
+from jaxops._linalg.diagonalise import Diagonalised
+from jaxops._linalg.expansion import LARGEST_EXPANDED, Expansion, is_expanded
+from jaxops._linalg.exponents import Wide
+from jaxops._linalg.lanes import identity_like
+from jaxops._linalg.packed import PackedLU
+from jaxops._linalg.unrolled import LARGEST_UNROLLED, UnrolledLU
+
+
+@dataclass(frozen=True)
+class Eliminate(MatrixKernel):
+    """The named scalar of each matrix (two for slogdet), then the named matrix."""
+
+    scalar: Literal["det", "slogdet", None] = None
+    matrix: Literal["inverse", "cofactor", None] = None
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        (a,) = args
+        if is_expanded(target, LARGEST_EXPANDED, a):
+            with jax.enable_x64(True):  # for this kernel's own arithmetic only
+                minors = Expansion(a)
+                names = filter(None, (self.scalar, self.matrix))
+                return jax.tree.leaves([getattr(minors, name)() for name in names])
+        if is_vectorised(target, LARGEST_UNROLLED, a):
+            results = batch_last(target, self._unrolled, a)
+        else:
+            factors = PackedLU.of(target, a)
+            results = [*factors.determinant(), *([factors.inverse(target)] if self.matrix else [])]
+        determinant, matrices = Wide(*results[:2]), results[2:]
+        if self.matrix == "cofactor":
+            matrices = [_cofactor(a, determinant, *matrices)]
+        if self.scalar == "slogdet":
+            return [*determinant.sign_and_log(), *matrices]
+        return [determinant.value(), *matrices] if self.scalar else matrices
+
+    def _unrolled(self, a: Array) -> Sequence[Array]:
+        factors = UnrolledLU(a)
+        inverse = [factors.solve(identity_like(a, 0))] if self.matrix else []
+        return [*factors.determinant(), *inverse]
+
+
+def _cofactor(a: Array, determinant: Wide, inverse: Array) -> Array:
+    """det(A) A⁻ᵀ, or where that is not finite, the result of a slower method with no such limit.
+
+    The product is accurate however near A is to singular: both factors come from one LU, so the
+    error in a tiny pivot cancels.
+    """
+    mantissa, exponent = (x[..., None, None] for x in determinant)
+    product = Wide(inverse.mT * mantissa, exponent).value()
+
+    def mended() -> Array:
+        is_sound = jnp.isfinite(inverse).all((-2, -1), keepdims=True)
+        return jnp.where(is_sound, product, Diagonalised.of(a).cofactor())
+
+    return lax.cond(jnp.isfinite(inverse.sum()), lambda: product, mended)

@@ -1,0 +1,91 @@
+"""Laplace expansion of small float32 matrices, in float64.
+
+In the input's own precision the closed forms cancel badly. In float64 a product of two entries is
+exact, so the 2×2 minors are rounded once, nothing leaves the range, and the error stays under
+that of float32 elimination up to a condition number of 1e9. With no pivoting, it is one pass.
+"""
+
+from collections.abc import Sequence
+from functools import cache, reduce
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from grads.kernel import Target
+from jaxops._linalg.batch import is_within
+from jaxops._linalg.exponents import Wide
+from jaxops._linalg.lanes import settled
+
+LARGEST_EXPANDED = 4
+# Beyond this size Cramer's rule has a small error but not a small residual.
+LARGEST_SOLVED = 3
+
+_Lines = tuple[int, ...]
+
+
+def is_expanded(target: Target, size: int, a: Array) -> bool:
+    return target.cpu and a.dtype == jnp.float32 and is_within(size, a)
+
+
+class Expansion:
+    """The minors of a batch of square matrices. Use it with 64-bit types enabled."""
+
+    def __init__(self, a: Array) -> None:
+        self._a = a
+        self._lines = tuple(range(a.shape[-1]))
+        self._minor = cache(self._expand)
+
+    def det(self) -> Array:
+        return self._determinant().astype(jnp.float32)
+
+    def slogdet(self) -> tuple[Array, Array]:
+        mantissa, exponent = Wide.of(settled(self._determinant()))
+        return Wide(mantissa.astype(jnp.float32), exponent).sign_and_log()
+
+    def cofactor(self) -> Array:
+        return _matrix([[self._cofactor(i, j) for j in self._lines] for i in self._lines])
+
+    def inverse(self) -> Array:
+        scale = 1 / self._determinant()
+        return _matrix([[self._cofactor(j, i) * scale for j in self._lines] for i in self._lines])
+
+    def solve(self, b: Array) -> Array:
+        scale = 1 / self._determinant()
+        rows = [b[..., j, :].astype(jnp.float64) for j in self._lines]
+        x = [
+            sum((self._cofactor(j, i) * scale)[..., None] * row for j, row in enumerate(rows))
+            for i in self._lines
+        ]
+        return jnp.stack([jnp.asarray(row, jnp.float32) for row in x], -2)
+
+    def _determinant(self) -> Array:
+        """0 where it is lost in the rounding of its terms, so that singular matrices give 0."""
+        value, size = self._minor(self._lines, self._lines)
+        return jnp.where(abs(value) < 2 * np.finfo(np.float64).eps * size, 0, value)
+
+    def _cofactor(self, row: int, column: int) -> Array:
+        value, _ = self._minor(_without(self._lines, row), _without(self._lines, column))
+        return -value if (row + column) % 2 else value
+
+    def _expand(self, rows: _Lines, columns: _Lines) -> tuple[Array, Array]:
+        """A minor, and the size to which its rounding error is proportional."""
+        if not rows:
+            return (jnp.ones_like(self._a[..., 0, 0], jnp.float64),) * 2
+        terms, sizes = [], []
+        for place, column in enumerate(columns):
+            entry = self._a[..., rows[0], column].astype(jnp.float64)
+            minor, size = self._minor(rows[1:], _without(columns, column))
+            terms.append(lax.mul(-entry if place % 2 else entry, minor))
+            sizes.append(lax.mul(lax.abs(entry), size))
+        value = reduce(lax.add, terms)
+        return value, lax.abs(value) if len(rows) <= 2 else reduce(lax.add, sizes)
+
+
+def _without(lines: _Lines, line: int) -> _Lines:
+    return tuple(other for other in lines if other != line)
+
+
+def _matrix(rows: Sequence[Sequence[Array]]) -> Array:
+    flat = jnp.stack([entry.astype(jnp.float32) for row in rows for entry in row], -1)
+    return flat.reshape(*flat.shape[:-1], len(rows), len(rows))

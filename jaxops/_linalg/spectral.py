@@ -1,0 +1,139 @@
+"""The ops built on singular values: svd, svdvals, pinv and cond."""
+
+import math
+from functools import partial
+from numbers import Real
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxops import _dtypes
+from jaxops import _validate as validate
+from jaxops._linalg import condition, svd_rules
+from jaxops._linalg.arguments import as_matrices, filled, per_matrix
+from jaxops._linalg.exponents import times_real, unit_scale
+from jaxops._linalg.matmul import adjoint
+from jaxops._validate import ArrayInput
+
+_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
+
+
+class SVD(NamedTuple):
+    """x = U @ diag(S) @ Vh."""
+
+    U: Array
+    S: Array
+    Vh: Array
+
+
+def svd(x: ArrayInput, full_matrices: bool = False) -> SVD:
+    """The singular value decomposition `U, S, Vh`, with `S` descending. It is thin by default.
+
+    A gradient through `S` alone is finite everywhere. Through a vector whose singular value is
+    exactly repeated no derivative exists, and it is NaN.
+
+    Examples:
+        >>> U, S, Vh = jaxops.linalg.svd([[0, 2], [1, 0], [0, 0]])
+        >>> U.shape, S.tolist(), Vh.shape
+        ((3, 2), [2.0, 1.0], (2, 2))
+    """
+    full = validate.static_bool("svd", "full_matrices", full_matrices)
+    return _svd(validate.as_operand("svd", "x", x), full)
+
+
+def svdvals(x: ArrayInput) -> Array:
+    """The singular values of each matrix, descending. Their gradient is finite everywhere.
+
+    Examples:
+        >>> jaxops.linalg.svdvals([[3, 0], [0, -4]]).tolist()
+        [4.0, 3.0]
+    """
+    return _svdvals(validate.as_operand("svdvals", "x", x))
+
+
+def pinv(x: ArrayInput, rcond: ArrayInput | None = None, hermitian: bool = False) -> Array:
+    """The pseudo-inverse of each matrix. The gradient is that at constant rank.
+
+    Singular values up to `rcond` times the largest count as 0. `rcond` is a number or one for each
+    matrix, by default `max(1e-15, max(m, n) * eps)`. With `hermitian`, only the lower triangle
+    is read.
+
+    Examples:
+        >>> jaxops.linalg.pinv([[2, 0], [0, 0]]).tolist()
+        [[0.5, 0.0], [0.0, 0.0]]
+    """
+    cutoff = None if rcond is None else validate.as_operand("pinv", "rcond", rcond)
+    if isinstance(cutoff, float | int | np.ndarray) and not (np.asarray(cutoff).real >= 0).all():
+        raise ValueError(f"pinv: rcond must be 0 or more, or None for the default; got {rcond}")
+    hermitian = validate.static_bool("pinv", "hermitian", hermitian)
+    return _pinv(validate.as_operand("pinv", "x", x), cutoff, hermitian)
+
+
+def cond(x: ArrayInput, p: float | str | None = None) -> Array:
+    """The condition number of each matrix in the norm `p`: "fro", "nuc", ±1, ±2 or ±inf.
+
+    None means 2. Only ±2 suits rectangular matrices. A singular matrix gives inf, or 0 for -2.
+
+    Examples:
+        >>> jaxops.linalg.cond([[[4, 0], [0, 1]], [[1, 0], [0, 0]]]).tolist()
+        [4.0, inf]
+    """
+    validate.require_static("cond", "p", p)
+    order = 2 if p is None else p
+    if isinstance(order, bool) or not isinstance(order, str | Real) or order not in _ORDERS:
+        raise ValueError(f'cond: p must be None, "fro", "nuc", ±1, ±2 or ±inf, got {p!r}')
+    return _cond(validate.as_operand("cond", "x", x), order)
+
+
+def _no_values(x: Array) -> Array:
+    return x.real.sum(-1 if x.shape[-2] <= x.shape[-1] else -2)
+
+
+@partial(jax.jit, static_argnums=1)
+def _svd(x: Array, full: bool) -> SVD:
+    x = as_matrices("svd", x, False)
+    if x.size != 0:
+        return SVD(*per_matrix(lambda a: svd_rules.svd(a, full), (2, 1, 2), x))
+    *batch, m, n = x.shape
+    shapes = [(m, m), (n, n)] if full else [(m, min(m, n)), (min(m, n), n)]
+    u, vh = (jnp.broadcast_to(jnp.eye(*one, dtype=x.dtype), (*batch, *one)) for one in shapes)
+    return SVD(u, _no_values(x), vh)
+
+
+@jax.jit
+def _svdvals(x: Array) -> Array:
+    x = as_matrices("svdvals", x, False)
+    return _no_values(x) if x.size == 0 else per_matrix(svd_rules.svdvals, 1, x)
+
+
+@partial(jax.jit, static_argnums=2)
+def _pinv(x: Array, rcond: Array | None, hermitian: bool) -> Array:
+    x = as_matrices("pinv", x, hermitian, "pass hermitian=False")
+    *batch, m, n = x.shape
+    given = []
+    if rcond is not None:
+        rcond = validate.as_array("pinv", "rcond", rcond, _dtypes.REAL)
+        given.append(rcond.reshape(validate.aligned_shape("pinv", "rcond", rcond.shape, batch)))
+
+    def inverted(a: Array, rcond: Array | None = None) -> Array:
+        info = jnp.finfo(a.dtype)
+        cutoff = max(1e-15, max(m, n) * float(info.eps)) if rcond is None else rcond
+        cutoffs = jnp.full(batch, cutoff, info.dtype)[..., None]
+        if hermitian:
+            below = jnp.tril(a, -1)
+            a = below + adjoint(below) + jnp.triu(jnp.tril(a)).real
+        scale = unit_scale(a)  # the derivative holds squares of the result
+        tall = times_real(a if m >= n else a.mT, scale)
+        result = times_real(svd_rules.pinv(tall, cutoffs, hermitian), scale)
+        return result if m >= n else result.mT
+
+    return x.mT if x.size == 0 else per_matrix(inverted, 2, x, *given)
+
+
+@partial(jax.jit, static_argnums=1)
+def _cond(x: Array, p: float | str) -> Array:
+    x = as_matrices("cond", x, p not in (2, -2), "a rectangular matrix needs p to be None, 2 or -2")
+    return filled(x.real, 0) if x.size == 0 else per_matrix(partial(condition.number, p), 0, x)

@@ -1,0 +1,114 @@
+"""The ops on square matrices: solve, inv, det and slogdet."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from grads.precision import widened_dtype
+from jaxops import _dtypes
+from jaxops import _validate as validate
+from jaxops._linalg import lu_rules, solving
+from jaxops._linalg.arguments import as_matrices, filled, per_matrix
+from jaxops._sharding import first_use, spec_of, with_result_sharding
+from jaxops._validate import ArrayInput
+
+_USE_SVDVALS = "for the volume that a rectangular matrix spans, multiply its svdvals"
+
+
+def solve(x: ArrayInput, y: ArrayInput, left: bool = True) -> Array:
+    """The solution of `x @ out = y`, or of `out @ x = y` if `left` is false.
+
+    `y` is a batch of vectors if it is 1-d or has the shape `x.shape[:-1]`, and otherwise a batch
+    of matrices. Batches broadcast. A singular matrix gives non-finite entries, not an error.
+
+    Examples:
+        >>> jaxops.linalg.solve([[3, 1], [1, 2]], [9, 8]).tolist()
+        [2.0, 3.0]
+    """
+    x, y = validate.as_operand("solve", "x", x), validate.as_operand("solve", "y", y)
+    return _solve(x, y, validate.static_bool("solve", "left", left))
+
+
+def inv(x: ArrayInput) -> Array:
+    """The inverse of each matrix. A singular one gives non-finite entries, not an error.
+
+    Examples:
+        >>> jaxops.linalg.inv([[2, 1], [1, 1]]).tolist()
+        [[1.0, -1.0], [-1.0, 2.0]]
+    """
+    return _inv(validate.as_operand("inv", "x", x))
+
+
+def det(x: ArrayInput) -> Array:
+    """The determinant of each matrix. Its first two derivatives are right at every rank.
+
+    Examples:
+        >>> jax.grad(jaxops.linalg.det)(jnp.diag(jnp.arange(4.0)))[0, 0].tolist()
+        6.0
+    """
+    return _det(validate.as_operand("det", "x", x))
+
+
+def slogdet(x: ArrayInput) -> Array:
+    """The sign and the log of the size of each determinant, as one array of shape `(2, *batch)`.
+
+    It does not overflow where `det` does. A singular matrix gives 0 and -inf. For complex input
+    both rows are complex.
+
+    Examples:
+        >>> sign, logarithm = jaxops.linalg.slogdet(10 * jnp.eye(40))
+        >>> sign.tolist(), round(logarithm.tolist(), 3)
+        (1.0, 92.103)
+    """
+    return _slogdet(validate.as_operand("slogdet", "x", x))
+
+
+@partial(jax.jit, static_argnums=2)
+def _solve(x: Array, y: Array, left: bool) -> Array:
+    x, y = validate.as_array("solve", "x", x), validate.as_array("solve", "y", y)
+    dtype = _dtypes.inexact_dtype(jnp.result_type(x, y))
+    x = as_matrices("solve", x.astype(dtype), True, "for least squares, use pinv(x) @ y")
+    is_vector = y.ndim == 1 or y.shape == x.shape[:-1]
+    axis = -2 if left and not is_vector else -1
+    if y.ndim == 0 or y.shape[axis] != x.shape[-1]:
+        raise ValueError(
+            f"solve: y has shape {y.shape}, but x of shape {x.shape} needs size {x.shape[-1]} on "
+            f"axis {axis} of y; pass a batch of vectors with the shape x.shape[:-1], or as matrices"
+        )
+    a = x if left else x.mT
+    b = y[..., None] if is_vector else y if left else y.mT
+    batch = validate.joint_shape("solve", **{"x's batch": a.shape[:-2], "y's batch": b.shape[:-2]})
+    a, b = (
+        jnp.expand_dims(z.astype(widened_dtype(dtype)), range(len(batch) + 2 - z.ndim))
+        for z in (a, b)
+    )
+
+    def solved(a: Array, b: Array) -> Array:
+        b = jnp.broadcast_to(b, batch + b.shape[-2:])
+        return b if b.size == 0 else solving.solve(a, b)
+
+    axes = [of_b or of_a for of_a, of_b in zip(spec_of(a), spec_of(b), strict=True)]
+    out = with_result_sharding(solved, first_use(*axes[:-2], None, None), a, b).astype(dtype)
+    return out[..., 0] if is_vector else out if left else out.mT
+
+
+@jax.jit
+def _inv(x: Array) -> Array:
+    x = as_matrices("inv", x, True, "use pinv for a rectangular matrix")
+    return x if x.size == 0 else per_matrix(lu_rules.inv, 2, x)
+
+
+@jax.jit
+def _det(x: Array) -> Array:
+    x = as_matrices("det", x, True, _USE_SVDVALS)
+    return filled(x, 1) if x.size == 0 else per_matrix(lu_rules.det, 0, x)
+
+
+@jax.jit
+def _slogdet(x: Array) -> Array:
+    x = as_matrices("slogdet", x, True, _USE_SVDVALS)
+    if x.size == 0:
+        return jnp.stack([filled(x, 1), filled(x, 0)])
+    return jnp.stack(per_matrix(lu_rules.slogdet, (0, 0), x))
