@@ -24,7 +24,8 @@ def combined_error(rows: Floats, errors: Floats) -> Floats:
     among thousands. The factor is a margin, and the plain sum is still an upper bound.
     """
     unit = errors.max(axis=1, initial=np.finfo(float).tiny)  # or the squares could overflow
-    quadrature = np.sqrt(rows**2 @ ((errors / unit[:, None]) ** 2).T) * unit
+    shares = np.maximum(errors / unit[:, None], 1e-100)  # or underflow
+    quadrature = np.sqrt(rows**2 @ (shares**2).T) * unit
     return np.minimum(3 * quadrature, np.abs(rows) @ errors.T)
 
 
@@ -56,11 +57,7 @@ class DifferenceCheck:
             plain += plain_allowance(program, query, answer)
         if strict:
             return plain, None
-        # Sharper differences could contradict the rule by less than the allowance for saturation.
-        saturation = program.eps <= self.differences.reference.eps
-        return plain, lambda: measured_allowance(
-            program, query, self.judge.options, saturation=saturation
-        )
+        return plain, lambda: measured_allowance(program, query, self.judge.options)
 
     def _forward(self, program: Program, query: Query, slopes: Slopes, strict: bool) -> None:
         plain, measured = self._allowances(program, query, strict)
@@ -90,7 +87,7 @@ class DifferenceCheck:
             truth,
             combined_error(tangents.rows, plain[:, columns])
             + combined_error(query.rows, slopes.error[:, span]).T
-            + self.rtol * np.abs(truth),
+            + (self.rtol + (0 if strict else program.constants_eps)) * np.abs(truth),
             measured and (lambda: combined_error(tangents.rows, measured()[:, columns])),
         )
         output = program.outputs[query.slot]
@@ -144,10 +141,9 @@ class DifferenceCheck:
         details = [f"worst entry: {place}", values]
         dense, dense_slopes = list(self.measured.items())[-1]
         cotangents = dense_rows(target, np.ones(target.size), self.judge.options.rng("cause"))
-        name, sentence = likely_cause(block, dense.rows, cotangents, dense_slopes.value) or (
-            None,
-            "",
-        )
-        if name:
-            details.append(f"likely cause: {sentence}")
+        cause = likely_cause(block, dense.rows, cotangents, dense_slopes.value)
+        if cause is None:
+            return self.judge.failure("mismatch", headline, *details)
+        name, sentence = cause
+        details.append(f"likely cause: {sentence}")
         return self.judge.failure("mismatch", headline, *details, cause=name)

@@ -6,14 +6,42 @@ the search goes down while curvature or a nearby kink spoils an entry, and up wh
 """
 
 import dataclasses
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxops.testing._layout import FLOAT32, Floats, Mask, epsilon, largest_per_slot, magnitudes
+from jaxops.testing._layout import (
+    FLOAT32,
+    FLOAT64,
+    Floats,
+    Mask,
+    epsilon,
+    largest_per_slot,
+    magnitudes,
+)
 from jaxops.testing._reference import Reference
 
-_MAX_WINDOWS = 24  # in each direction
+_MAX_WINDOWS = 64  # in each direction; enough to cross the whole range of float32
 _CHUNK = 2**18  # entries searched together; it bounds the memory of the temporaries
+
+
+class _Tuning(NamedTuple):
+    coarsest_eps: float
+    stride: float  # the ratio of one window's step to the next one's
+    goal: float  # the relative error at which the search stops
+    # In multiples of the noise:
+    margin: float  # what is added to the error bound
+    within_noise: float  # a misfit up to this may be noise alone
+    far_above_noise: float  # and one over this is surely the function's own
+    repeats: int = 1  # windows of about the same step, averaged so that less margin is needed
+
+
+_TUNINGS = (
+    _Tuning(epsilon(FLOAT64), 16, 1e-8, margin=6, within_noise=24, far_above_noise=1000),
+    _Tuning(epsilon(FLOAT32), 4, 3e-5, margin=6, within_noise=24, far_above_noise=24),
+    _Tuning(math.inf, 2, 3e-3, margin=0.75, within_noise=8, far_above_noise=16, repeats=12),
+)
 
 
 @dataclasses.dataclass
@@ -33,10 +61,7 @@ class _Window:
     misfit: Floats  # what the extrapolation cannot explain
     noise: Floats  # the slope that noise alone can fake at this step
     chord: Floats
-
-    @property
-    def error(self) -> Floats:
-        return self.misfit + 6 * self.noise
+    error: Floats
 
 
 @dataclasses.dataclass
@@ -46,23 +71,26 @@ class Differences:
     first_step: float | None = None
 
     def __post_init__(self) -> None:
-        eps = self.reference.eps
-        self._is_double = eps < epsilon(FLOAT32)
-        self._stride = 16.0 if self._is_double else 4.0
-        self._goal = 1e-8 if self._is_double else 3e-5
-        self._far_above_noise = 1000.0 if self._is_double else 24.0
+        self._tuning = next(t for t in _TUNINGS if self.reference.eps <= t.coarsest_eps)
 
     def along(self, slot: int, rows: Floats, *, refine_flat: bool = True) -> Slopes:
         """The derivatives along `rows`, which are directions for the input `slot`."""
         slopes = Slopes(*np.zeros((4, len(rows), self.noise.size)))
         count = max(1, _CHUNK // max(self.noise.size, rows.shape[1], 1))
+        steepest = np.zeros(self.noise.size)
         for start in range(0, len(rows), count):
             chunk = slice(start, start + count)
             view = Slopes(*(array[chunk] for array in vars(slopes).values()))
-            self._search(slot, rows[chunk], view, refine_flat)
+            self._search(slot, rows[chunk], view, steepest, refine_flat)
+            steepest = np.maximum(steepest, self._scale(view.value))
         return slopes
 
-    def _search(self, slot: int, rows: Floats, best: Slopes, refine_flat: bool) -> None:
+    def _scale(self, slopes: Floats) -> Floats:
+        return largest_per_slot(slopes, self.reference.problem.outputs)
+
+    def _search(
+        self, slot: int, rows: Floats, best: Slopes, steepest: Floats, refine_flat: bool
+    ) -> None:
         eps = self.reference.eps
         # The step at which each coordinate would move by its own size.
         reaches = magnitudes(self.reference.problem.point[slot]) / np.abs(rows)
@@ -76,21 +104,23 @@ class Differences:
         best.secant[:] = np.maximum(first.chord - 8 * first.noise, 0)
         lowest = reaches.min(axis=1) * max(2 * eps, 2.0**-42)
         self._descend(slot, rows, steps, lowest, first, best)
-        quiet = first.misfit <= 24 * first.noise
-        self._climb(slot, rows, steps, 16 * np.maximum(middle, 1), quiet, best, refine_flat)
+        quiet = first.misfit <= self._tuning.within_noise * first.noise
+        quiet &= best.error > self._tuning.goal * steepest
+        self._climb(slot, rows, steps, np.maximum(middle, 1) / 4, quiet, best, refine_flat)
 
     def _descend(
         self, slot: int, rows: Floats, steps: Floats, lowest: Floats, last: _Window, best: Slopes
     ) -> None:
         def is_rough(window: _Window) -> Mask:
-            return window.misfit > 24 * window.noise + self._goal * np.abs(window.value)
+            explained = self._tuning.within_noise * window.noise
+            return window.misfit > explained + self._tuning.goal * np.abs(window.value)
 
         def clear_jump(window: _Window) -> Floats:
-            return window.jump * (np.abs(window.jump) > self._far_above_noise * window.noise)
+            return window.jump * (np.abs(window.jump) > self._tuning.far_above_noise * window.noise)
 
         rough, last_jump = is_rough(last), clear_jump(last)
         for _ in range(_MAX_WINDOWS):
-            steps = steps / self._stride
+            steps = steps / self._tuning.stride
             active = rough.any(axis=1) & (steps >= lowest)
             if not active.any():
                 return
@@ -107,7 +137,7 @@ class Differences:
             faded = np.abs(new.jump) + 12 * new.noise < 0.5 * np.abs(kink)
             best.jump[active] = np.where(stays, jump, np.where(faded, 0.0, kink))
             last_jump[active] = jump
-            beyond_noise = new.misfit > self._far_above_noise * new.noise
+            beyond_noise = new.misfit > self._tuning.far_above_noise * new.noise
             rough[active] &= is_rough(new) & (better | beyond_noise)
 
     def _climb(
@@ -115,56 +145,59 @@ class Differences:
         slot: int,
         rows: Floats,
         steps: Floats,
-        highest: Floats,
+        local: Floats,
         quiet: Mask,
         best: Slopes,
         refine_flat: bool,
     ) -> None:
         for _ in range(_MAX_WINDOWS):
-            scale = largest_per_slot(best.value, self.reference.problem.outputs)
-            quiet &= (best.error > self._goal * scale) & ((scale > 0) | refine_flat)
-            steps = steps * self._stride
-            active = quiet.any(axis=1) & (steps <= highest)
+            scale = self._scale(best.value)
+            quiet &= (best.error > self._tuning.goal * scale) & ((scale > 0) | refine_flat)
+            steps = steps * self._tuning.stride
+            active = quiet.any(axis=1) & (steps <= 64 * local)
             if not active.any():
                 return
             new = self._window(slot, rows[active], steps[active])
             value, error = best.value[active], best.error[active]
             agrees = np.abs(new.value - value) <= new.error + error
-            better = quiet[active] & agrees & (new.error < error)
+            steady = quiet[active] & agrees
+            # From far enough any bounded function looks flat, so there only a clear slope counts.
+            is_clear = new.error < 0.1 * self._scale(new.value)
+            better = steady & (new.error < error) & (is_clear | (steps <= local)[active, None])
             best.value[active] = np.where(better, new.value, value)
             best.error[active] = np.where(better, new.error, error)
-            quiet[active] = better & (new.misfit <= 24 * new.noise)
+            quiet[active] = steady & (new.misfit <= self._tuning.within_noise * new.noise)
 
     def _window(self, slot: int, rows: Floats, steps: Floats) -> _Window:
-        reference, x = self.reference, self.reference.problem.point[slot]
-
-        def rise(multiple: int) -> Floats:
-            moved = x + rows * (multiple * steps[:, None])
-            return reference.moved(slot, moved) - reference.value
-
-        # With odd(k) = f(kh) - f(-kh) and even(k) = f(kh) + f(-kh) - 2 f(0), these weights cancel
-        # the terms of the Taylor series up to the fourth power.
-        value, drift, jump = np.zeros((3, len(rows), self.noise.size))
-        for multiple, (for_value, for_drift, for_jump) in _WEIGHTS.items():
-            right, left = rise(multiple), rise(-multiple)
-            odd = right - left
-            value += for_value * odd
-            drift += for_drift * odd
-            jump += for_jump * (right + left)
-        h = steps[:, None]
-        height = np.maximum(np.abs(right), np.abs(left))
-        misfit = (np.abs(drift) + np.abs(jump)) / h
-        window = _Window(
-            value / h, jump / h, misfit, (self.noise + reference.eps * height) / h, height / (4 * h)
-        )
+        reference, repeats = self.reference, self._tuning.repeats
+        x = reference.problem.point[slot]
+        value, drift, jump, chord = np.zeros((4, len(rows), self.noise.size))
+        for stretch in 1 + 0.75 * ((np.arange(repeats) + 0.5) / repeats - 0.5):
+            h = stretch * steps[:, None]
+            for multiple, (for_value, for_drift, for_jump) in _WEIGHTS.items():
+                right, left = (
+                    (reference.moved(slot, x + rows * step) - reference.value) / (repeats * h)
+                    for step in (multiple * h, -multiple * h)
+                )
+                odd = right - left
+                value += for_value * odd
+                drift += for_drift * odd
+                jump += for_jump * (right + left)
+            chord += np.maximum(np.abs(right), np.abs(left)) / multiple
+        # The rounding of f(0) is in the jump of every repeat, but not in the slope.
+        faked = self.noise / steps[:, None]
+        misfit = np.abs(drift) + np.maximum(np.abs(jump) - 3 * faked, 0)
+        noise = faked + reference.eps * chord
+        window = _Window(value, jump, misfit, noise, chord, misfit + self._tuning.margin * noise)
         broken = ~np.isfinite(misfit)
         if broken.any():
             for array in vars(window).values():
                 array[broken] = 0.0
-            window.misfit[broken] = np.inf
+            window.misfit[broken] = window.error[broken] = np.inf
         return window
 
 
-# multiple of h: weights for the slope, for the drift between its two fourth-order estimates, and
-# for the jump
+# For each multiple k of h, the weights of f(kh) - f(-kh) in the slope and in the drift between its
+# two fourth-order estimates, and of f(kh) + f(-kh) - 2 f(0) in the jump. They cancel the other
+# terms of the Taylor series up to the fourth power.
 _WEIGHTS = {1: (32 / 45, 2 / 3, 16 / 7), 2: (-1 / 9, -5 / 12, -5 / 7), 4: (1 / 360, 1 / 24, 1 / 28)}

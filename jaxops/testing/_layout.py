@@ -19,6 +19,7 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Point = Sequence[Floats]  # one vector per input
 
+BFLOAT16 = np.dtype(jnp.bfloat16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 
@@ -68,8 +69,8 @@ def typical(vector: Floats) -> float:
 
 def signed_uniform(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
     """Random signs times sizes from 0.5 to 1, in eight bits, which even bfloat16 holds exactly."""
-    draws = rng.integers(-128, 128, shape)
-    return np.where(draws < 0, draws - 127, draws + 128) / 256
+    sizes = np.arange(128, 256) / 256
+    return np.concatenate([sizes, -sizes])[rng.integers(0, 256, shape, np.uint8)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,7 +128,8 @@ def entry_name(slots: Sequence[Slot], coordinate: int) -> str:
     return slot.entry(coordinate - span.start)
 
 
-def largest_per_slot(values: Floats, slots: Sequence[Slot]) -> Floats:
+def largest_per_slot(values: Floats, slots: Sequence[Slot], *, by_row: bool = False) -> Floats:
     """For each column of `values`, the largest magnitude in any column of the same slot."""
-    maxima = [largest(values[..., span]) for span in spans(slots)]
-    return np.repeat(maxima, [slot.size for slot in slots])
+    axis = -1 if by_row else None
+    maxima = [np.abs(values[..., span]).max(axis=axis, initial=0.0) for span in spans(slots)]
+    return np.repeat(np.stack(maxima, axis=-1), [slot.size for slot in slots], axis=-1)

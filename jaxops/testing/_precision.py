@@ -27,8 +27,7 @@ NATIVE = Precision()
 
 def coarsest_epsilon(jaxpr: Any) -> float:
     """Of any value that depends on an input. A float32 constant is exact in float64."""
-    results = (var.aval for equation in _dependent_equations(jaxpr) for var in equation.outvars)
-    return max((epsilon(x.dtype) for x in results if is_inexact(x)), default=epsilon(FLOAT64))
+    return max((epsilon(x.dtype) for x in _dependent_values(jaxpr)), default=epsilon(FLOAT64))
 
 
 def is_opaque(jaxpr: Any) -> bool:
@@ -37,6 +36,16 @@ def is_opaque(jaxpr: Any) -> bool:
         calls_foreign_code(equation) and any(is_inexact(var.aval) for var in equation.outvars)
         for equation in _dependent_equations(jaxpr)
     )
+
+
+def largest_array(jaxpr: Any) -> int:
+    """The number of elements in the largest value that depends on an input."""
+    return max((x.size for x in _dependent_values(jaxpr)), default=0)
+
+
+def _dependent_values(jaxpr: Any) -> Iterator[Any]:
+    results = (var.aval for equation in _dependent_equations(jaxpr) for var in equation.outvars)
+    return filter(is_inexact, results)
 
 
 def _dependent_equations(jaxpr: Any, inputs_depend: Sequence[bool] = ()) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """The steps of a first-order check, in order."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -9,11 +10,21 @@ from jaxops.testing import _soundness as soundness
 from jaxops.testing._against_differences import DifferenceCheck
 from jaxops.testing._differences import Differences
 from jaxops.testing._judge import Judge
-from jaxops.testing._layout import FLOAT32, FLOAT64, Floats, epsilon, largest, magnitudes, spans
-from jaxops.testing._noise import hides_float32, measure_noise
+from jaxops.testing._layout import (
+    FLOAT32,
+    FLOAT64,
+    Floats,
+    Slot,
+    epsilon,
+    largest,
+    largest_per_slot,
+    magnitudes,
+    spans,
+)
+from jaxops.testing._noise import hidden_epsilon, measure_noise
 from jaxops.testing._probes import MAX_BASIS, dense_rows, has_small_jacobian
 from jaxops.testing._program import Program, Query
-from jaxops.testing._programs import native_program, transformed_programs, wide_program
+from jaxops.testing._program_choice import native_program, transformed_programs, wide_program
 from jaxops.testing._reference import choose_reference
 from jaxops.testing._report import GradientError, GradientReport
 
@@ -28,12 +39,12 @@ class Procedure:
         self.is_small = has_small_jacobian(self.problem)
         self.cotangents = self._cotangents()
         self.transformed = transformed_programs(judge, self.native)
-        self._wide: Program | None = None  # compiled only if it is needed
+        self._has_widened = False
 
     def run(self) -> None:
         reference = choose_reference(self.native, self.options)
-        if reference.opaque and hides_float32(reference, self.options.rng("noise")):
-            reference.eps = epsilon(FLOAT32)
+        if reference.opaque:
+            reference.eps = hidden_epsilon(reference, self.options.rng("noise"))
             self.native.eps = max(self.native.eps, reference.eps)
         noise = measure_noise(reference, self.options.rng("noise"))
         self.differences = Differences(reference, noise, self.options.first_step)
@@ -47,9 +58,9 @@ class Procedure:
         for slot, described in enumerate(self.problem.inputs):
             if described.size and self.problem.value.size:
                 self._check_input(slot)
-        if self._wide is not None:
+        if self._has_widened:
             for query in self.cotangents:
-                agreement.require_same_as_wide(self.judge, self.native, self._wide, query)
+                agreement.require_same_as_wide(self.judge, self.native, self._widest, query)
         self._check_transforms(self.cotangents + [Query(mode) for mode in self.options.modes])
 
     def _check_input(self, slot: int) -> None:
@@ -57,13 +68,15 @@ class Procedure:
         weights = magnitudes(self.problem.point[slot])
         dense = Query("fwd", slot, dense_rows(described, weights, self.options.rng(f"in{slot}")))
         measured = {dense: self.differences.along(slot, dense.rows)}
+        rtol = self._relative_tolerance()
         if self.is_small:
             basis = Query("fwd", slot, np.eye(described.size), is_basis=True)
             refine = bool(measured[dense].value.any())
-            measured = {
-                basis: self.differences.along(slot, basis.rows, refine_flat=refine),
-                **measured,
-            }
+            jacobian = self.differences.along(slot, basis.rows, refine_flat=refine)
+            measured = {basis: jacobian, **measured}
+            negligible = rtol * _row_and_column_scale(jacobian.value, self.problem.outputs)
+            for query, slopes in measured.items():
+                slopes.error += np.abs(query.rows) @ negligible
         forward_modes = [mode for mode in self.options.modes if mode != "rev"]
         pushes = {
             q: [dataclasses.replace(q, mode=mode) for mode in forward_modes] for q in measured
@@ -74,15 +87,17 @@ class Procedure:
             soundness.require_smooth(judge, native, query, slopes)
         for query in forward + self.cotangents:
             soundness.require_finite_answer(judge, native, query)
-        # A rule written for float32 may hold float32 constants.
-        rtol = 1e-8 if native.eps == epsilon(FLOAT64) else 1e-6
         check = DifferenceCheck(judge, self.differences, slot, measured, self.cotangents, rtol)
-        verified = self._verify(check, pushes)
+        # If every entry is already right to five digits, a wider run has nothing to add.
+        settled = self.is_small and self._passes_strictly(check, pushes)
+        verified = native if settled else self._widest
         claims = self._steepest_claims(verified, slot, forward)
-        soundness.require_resolved(
-            judge, self.differences, slot, next(iter(measured.values())), claims
-        )
+        finest = next(iter(measured.values()))
+        soundness.require_resolved(judge, self.differences, slot, finest, claims)
+        if not settled:
+            check.run(verified, pushes, strict=False)
         if verified is not native:
+            self._has_widened = True
             for query in forward:
                 agreement.require_same_as_wide(judge, native, verified, query)
         for push in pushes[dense]:
@@ -94,25 +109,22 @@ class Procedure:
             native.forget(query)
             verified.forget(query)
 
-    def _verify(self, check: DifferenceCheck, pushes: dict[Query, list[Query]]) -> Program:
-        """Set the rule against the differences, and return the program that did so."""
-        reference = self.differences.reference
-        if reference.precision.floor is not None and self._wide is None:
-            # If every single entry is right to six digits as it is, a wider run has nothing to add.
-            if self.is_small and self._passes_strictly(check, pushes):
-                return self.native
-            self._wide = wide_program(self.judge, reference, self.native)
-        program = self._wide or self.native
-        check.run(program, pushes, strict=False)
-        return program
+    def _relative_tolerance(self) -> float:
+        """A rule written for float32 may hold float32 constants, or stop iterating at 1e-5."""
+        if self.native.eps == epsilon(FLOAT64):
+            return 1e-8
+        return 1e-5 if self.is_small else 1e-6  # one entry is a small part of a projection
+
+    @functools.cached_property
+    def _widest(self) -> Program:
+        """Compiled only if it is needed."""
+        return wide_program(self.judge, self.differences.reference, self.native)
 
     def _passes_strictly(self, check: DifferenceCheck, pushes: dict[Query, list[Query]]) -> bool:
         if self.cotangents and self.problem.value.size > MAX_BASIS:
             return False
-        report, trial = (
-            self.judge.report,
-            GradientReport("", pictures=list(self.judge.report.pictures)),
-        )
+        report = self.judge.report
+        trial = GradientReport(report.function, pictures=list(report.pictures))
         judge = dataclasses.replace(self.judge, report=trial)
         try:
             dataclasses.replace(check, judge=judge).run(self.native, pushes, strict=True)
@@ -154,3 +166,9 @@ class Procedure:
                 claims[span], largest(program.answer(query)[:, spans(program.inputs)[slot]])
             )
         return claims
+
+
+def _row_and_column_scale(jacobian: Floats, outputs: list[Slot]) -> Floats:
+    """An entry is negligible only if both its input and its output have a far larger one."""
+    of_input = largest_per_slot(jacobian, outputs, by_row=True)
+    return np.minimum(of_input, np.abs(jacobian).max(axis=0, keepdims=True))

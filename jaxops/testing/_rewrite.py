@@ -41,10 +41,11 @@ def evaluate_in_float64(jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
     values.update(zip(body.invars, arguments, strict=True))
 
     def read(var: Any) -> Any:
-        value = np.array(var.val, var.aval.dtype) if isinstance(var, Literal) else values[var]
-        if not is_inexact(var.aval):
+        aval = var.aval
+        value = np.array(var.val, aval.dtype) if isinstance(var, Literal) else values[var]
+        if not is_inexact(aval):
             return value
-        wide = _wide_dtype(var.aval)
+        wide = _wide_dtype(aval)
         return value if value.dtype == wide else jnp.asarray(value).astype(wide)
 
     for equation in body.eqns:

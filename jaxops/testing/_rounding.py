@@ -12,6 +12,7 @@ from jaxops.testing._layout import (
     epsilon,
     largest,
     largest_per_slot,
+    signed_uniform,
     spans,
     typical,
 )
@@ -23,27 +24,24 @@ _TRIALS = 4
 
 def plain_allowance(program: Program, query: Query, truth: Floats) -> Floats:
     """The rounding of a well-conditioned result. It costs no further run."""
-    problem, targets = program.problem, program.targets(query)
-    eps = max(program.eps, program.constants_eps)
-    if eps > epsilon(FLOAT32):
-        units = 2.0  # no allowance for length: long sums belong in float32
-    else:
-        terms = max(problem.value.size, sum(slot.size for slot in problem.inputs))
-        units = 16 + 2 * math.sqrt(terms)
+    problem, eps = program.problem, max(program.eps, program.constants_eps)
+    terms = max(problem.value.size, sum(slot.size for slot in problem.inputs))
+    # Half precision gets no allowance for length: its long sums belong in float32.
+    summing = 0.0 if program.eps > epsilon(FLOAT32) else (14 + 2 * math.sqrt(terms)) * program.eps
+    # In float64 each row stands alone, which keeps small entries in sight beside huge ones.
+    scale = largest_per_slot(truth, program.targets(query), by_row=eps < epsilon(FLOAT32))
     underflow = max(float(jnp.finfo(slot.dtype).tiny) for slot in program.inputs + program.outputs)
-    return eps * (np.abs(truth) + units * largest_per_slot(truth, targets)) + underflow
+    return eps * np.abs(truth) + ((2 * eps + summing) * scale + underflow)
 
 
-def measured_allowance(
-    program: Program, query: Query, options: Options, *, saturation: bool = True
-) -> Floats:
+def measured_allowance(program: Program, query: Query, options: Options) -> Floats:
     """What conditioning and cancellation add to the plain allowance."""
     wobble = spread(program, query, options)
     allowance = 3 * wobble
     for span in spans(program.targets(query)):
         # Four trials can miss an entry's own noise; its neighbours' then stands in.
         allowance[:, span] += 3 * wobble[:, span].mean(axis=1, keepdims=True)
-    return allowance + _saturation(program, query) if saturation else allowance
+    return allowance
 
 
 def spread(program: Program, query: Query, options: Options) -> Floats:
@@ -54,7 +52,7 @@ def spread(program: Program, query: Query, options: Options) -> Floats:
     rng, answer = options.rng("spread"), program.answer(query)
 
     def nudged(values: Floats) -> Floats:
-        return values * (1 + program.eps * rng.uniform(-1.5, 1.5, values.shape))
+        return values * (1 + 1.25 * program.eps * signed_uniform(rng, values.shape))
 
     wobble = np.zeros_like(answer)
     for _ in range(_TRIALS):
@@ -64,7 +62,7 @@ def spread(program: Program, query: Query, options: Options) -> Floats:
     return wobble
 
 
-def _saturation(program: Program, query: Query) -> Floats | float:
+def saturation_allowance(program: Program, query: Query, eps: float) -> Floats | float:
     """Rules such as 1 - tanh(x)**2 are exact only to a rounding of the function's value.
 
     That error does not move with the last place of x, so `spread` misses it. Entries that stay the
@@ -81,7 +79,8 @@ def _saturation(program: Program, query: Query) -> Floats | float:
         slopes = [value / sizes[query.slot] for value in values]
     nonlinear = _ask_nearby(program, query, [x / 4 for x in problem.point]) != program.answer(query)
     widths = [slot.size for slot in program.targets(query)]
-    return 16 * program.eps * np.repeat(slopes, widths) * nonlinear
+    # Such a function flattens out within about log(1 / eps) of the lengths on which it varies.
+    return -math.log(eps) * eps * np.repeat(slopes, widths) * nonlinear
 
 
 def _ask_nearby(program: Program, query: Query, point: list[Floats]) -> Floats:

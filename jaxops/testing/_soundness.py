@@ -107,11 +107,11 @@ def require_resolved(
     for output, span in zip(problem.outputs, spans(problem.outputs), strict=True):
         steepest = largest(slopes.value[:, span])
         error = largest(slopes.error[:, span])
-        scale = max(steepest, largest(slopes.secant[:, span]))
+        claimed = largest(claims[span])
+        scale = max(steepest, claimed, largest(slopes.secant[:, span]))
         if error <= _COARSEST_RESOLUTION * scale + judge.slack(np.array(scale)):
             continue
         # If both sides say that f is constant to within its rounding, they agree.
-        claimed = largest(claims[span])
         if max(steepest, claimed) * size <= noise_units * largest(differences.noise[span]):
             continue
         raise judge.failure(

@@ -10,8 +10,12 @@ import jax
 import numpy as np
 
 from jaxops.testing._layout import FLOAT64, Point, Slot, epsilon
-from jaxops.testing._precision import Precision, coarsest_epsilon, is_opaque
+from jaxops.testing._precision import Precision, coarsest_epsilon, is_opaque, largest_array
 from jaxops.testing._rewrite import evaluate_in_float64
+
+# On arrays up to this size, optimising the machine code takes longer than it saves.
+_TINY = 4096
+_QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 
 
 def to_arrays(slots: Sequence[Slot], vectors: Point) -> list[Any]:
@@ -62,9 +66,8 @@ class Staged:
 
         def trace(floor: np.dtype | None) -> Any:
             with running(floor, None):
-                return compiled.trace(*(zeros(slots, floor) for slots in signature))
+                return jax.jit(bound).trace(*(zeros(slots, floor) for slots in signature))
 
-        self.call = compiled = jax.jit(bound)
         traced = trace(precision.given)
         self.constants_eps = coarsest_epsilon(traced.jaxpr)
         if precision.rewritten:
@@ -73,6 +76,8 @@ class Staged:
             def rewritten(*lists: list[Any]) -> Any:
                 return jax.tree.unflatten(tree, evaluate_in_float64(jaxpr, jax.tree.leaves(lists)))
 
-            self.call = compiled = jax.jit(rewritten)
+            bound = rewritten
             traced = trace(FLOAT64)
         self.eps, self.opaque = coarsest_epsilon(traced.jaxpr), is_opaque(traced.jaxpr)
+        is_tiny = largest_array(traced.jaxpr) <= _TINY
+        self.call = jax.jit(bound, compiler_options=_QUICK_COMPILE if is_tiny else None)

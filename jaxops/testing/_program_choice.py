@@ -18,8 +18,10 @@ def native_program(judge: Judge) -> Program:
     return program
 
 
-def wide_program(judge: Judge, reference: Reference, native: Program) -> Program | None:
+def wide_program(judge: Judge, reference: Reference, native: Program) -> Program:
     """The rules in the precision of the reference, or as near to it as they will run."""
+    if reference.precision.floor is None:
+        return native
     fallbacks = rewrites(judge.problem) if native.jit else []
     best = None
     for precision in dict.fromkeys([reference.precision, *fallbacks]):
@@ -31,7 +33,7 @@ def wide_program(judge: Judge, reference: Reference, native: Program) -> Program
             program.eps = reference.eps
             return program
         best = best or program
-    return best
+    return best or native
 
 
 def transformed_programs(judge: Judge, native: Program) -> dict[str, Program]:
