@@ -36,7 +36,10 @@ def measure_noise(reference: Reference, rng: np.random.Generator) -> Floats:
     eps, direction = reference.eps, _direction(reference, rng)
     narrowest, widest = max(32 * eps, 2.0**-30), 2.0**-6
     residual, rise = _scatter(_samples(reference, direction, narrowest))
-    noise, flat = np.maximum(residual, eps / 2 * np.abs(reference.value)), rise == 0
+    flat, value = rise == 0, reference.value
+    # A zero that does not move may be what is left of terms as large as its neighbours.
+    sizes = np.concatenate([magnitudes(value[span]) for span in spans(reference.problem.outputs)])
+    noise = np.maximum(residual, eps / 2 * np.where(flat, sizes, np.abs(value)))
     # After cancellation, as in 1 - cos(x), a function is a staircase that looks flat or smooth from
     # close by. A wider view shows the stairs. They count as noise only if they are as low as the
     # rounding of ordinary terms, which those of floor(x) are not.
