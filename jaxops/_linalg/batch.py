@@ -10,12 +10,15 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from grads.kernel import BatchDims, Kernel, Target, vary_together
-from jaxops._linalg.lanes import settled
+from jaxops._linalg.lanes import repeat, settled
 
 BatchFunction = Callable[..., Sequence[Array]]
 
-# Above this many bytes a batch is worked through in pieces, so that scratch stays in cache.
-_PIECE_BYTES = 2**21
+# Above this many bytes a batch is worked through in pieces, so that scratch stays in one core's
+# cache and XLA does not hand each step to other threads.
+PIECE_BYTES = 448 * 2**10
+# Vector loops take this many entries at a time, and any that are left one by one.
+_LANES = 32
 # Fewer matrices than this do not fill the vector lanes.
 FEWEST_VECTORISED = 16
 
@@ -56,28 +59,31 @@ def flattened(function: BatchFunction, *args: Array) -> list[Array]:
     return [x.reshape(*shape, *x.shape[1:]) for x in results]
 
 
-def in_pieces(function: BatchFunction, most: int, *args: Array) -> Sequence[Array]:
-    """Apply `function` to at most `most` entries of the leading axis at a time."""
-    count = args[0].shape[0]
+def in_pieces(function: BatchFunction, most: int, span: range, *args: Array) -> Sequence[Array]:
+    """Apply `function` to the `span` of the leading axis, at most `most` entries at a time."""
+    count = len(span)
     if count <= most:
-        return function(*args)
+        return function(*(x[span.start : span.stop] for x in args))
     pieces = -(-count // most)
-    size = -(-count // pieces)
+    size = min(-(-count // (pieces * _LANES)) * _LANES, most)
     function = jax.jit(function)  # traced once, for its result types and for the loop
 
-    # The last piece overlaps the one before, because a dynamic slice is shifted inward.
+    # The last piece overlaps the one before, just as a dynamic update is shifted inward.
     def piece(index: Array | int) -> Sequence[Array]:
-        return function(*(lax.dynamic_slice_in_dim(x, index * size, size) for x in args))
+        start = span.start + jnp.minimum(index * size, count - size)
+        return function(*(lax.dynamic_slice_in_dim(x, start, size) for x in args))
 
     def store(index: Array, results: list[Array]) -> list[Array]:
         pairs = zip(results, piece(index), strict=True)
         return [lax.dynamic_update_slice_in_dim(x, part, index * size, 0) for x, part in pairs]
 
     empty = [lax.empty((count, *x.shape[1:]), x.dtype) for x in jax.eval_shape(piece, 0)]
-    return lax.fori_loop(0, pieces, store, vary_together(args[0], *empty)[1:])
+    return repeat(pieces, store, vary_together(args[0], *empty)[1:])
 
 
-def batch_last(target: Target, function: BatchFunction, *args: Array) -> Sequence[Array]:
+def batch_last(
+    target: Target, function: BatchFunction, *args: Array, piece_bytes: int = PIECE_BYTES
+) -> Sequence[Array]:
     """Apply `function` with the batch axes moved last, where vector instructions run along them."""
 
     def moved(*args: Array) -> list[Array]:
@@ -89,4 +95,5 @@ def batch_last(target: Target, function: BatchFunction, *args: Array) -> Sequenc
     if not target.tuned:  # merging or slicing sharded axes would gather them
         return moved(*args)
     bytes_each = max(math.prod(x.shape[-2:]) * x.dtype.itemsize for x in args)
-    return flattened(partial(in_pieces, moved, max(_PIECE_BYTES // bytes_each, 64)), *args)
+    most = max(piece_bytes // bytes_each, 2 * _LANES)
+    return flattened(partial(in_pieces, moved, most, range(batch_size(args[0]))), *args)

@@ -5,7 +5,7 @@ from jax import Array
 
 from jaxops._linalg import lu_rules, svd_rules
 from jaxops._linalg.exponents import times_real, unit_scale
-from jaxops._linalg.lanes import over_matrix, total
+from jaxops._linalg.lanes import frobenius, over_matrix, total
 
 
 def number(p: float | str, a: Array) -> Array:
@@ -28,7 +28,6 @@ def number(p: float | str, a: Array) -> Array:
 def _norm(p: float | str, a: Array) -> Array:
     if isinstance(p, str):
         scale = unit_scale(a)
-        unit = times_real(a, scale)
-        return jnp.sqrt(over_matrix(total, (unit.conj() * unit).real)) / scale[..., 0, 0]
-    sums = total(jnp.moveaxis(abs(a), -2 if abs(p) == 1 else -1, 0))
+        return frobenius(times_real(a, scale)) / scale[..., 0, 0]
+    sums = total(abs(a), -2 if abs(p) == 1 else -1)
     return sums.max(-1) if p > 0 else sums.min(-1)

@@ -23,7 +23,7 @@ class Eliminate(MatrixKernel):
     """The named scalar of each matrix (two for slogdet), then the named matrix."""
 
     scalar: Literal["det", "slogdet", None] = None
-    matrix: Literal["inverse", "cofactor", None] = None
+    matrix: Literal["inverse", "inverse_transposed", "cofactor", None] = None
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         (a,) = args
@@ -36,7 +36,8 @@ class Eliminate(MatrixKernel):
             results = batch_last(target, self._unrolled, a)
         else:
             factors = PackedLU.of(target, a)
-            results = [*factors.determinant(), *([factors.inverse(target)] if self.matrix else [])]
+            inverse = [factors.inverse(target, self.matrix != "inverse")] if self.matrix else []
+            results = [*factors.determinant(), *inverse]
         determinant, matrices = Wide(*results[:2]), results[2:]
         if self.matrix == "cofactor":
             matrices = [_cofactor(a, determinant, *matrices)]
@@ -46,21 +47,24 @@ class Eliminate(MatrixKernel):
 
     def _unrolled(self, a: Array) -> Sequence[Array]:
         factors = UnrolledLU(a)
-        inverse = [factors.solve(identity_like(a, 0))] if self.matrix else []
-        return [*factors.determinant(), *inverse]
+        if not self.matrix:
+            return factors.determinant()
+        inverse = factors.inverse(identity_like(a, 0))
+        oriented = inverse if self.matrix == "inverse" else inverse.swapaxes(0, 1)
+        return [*factors.determinant(), oriented]
 
 
-def _cofactor(a: Array, determinant: Wide, inverse: Array) -> Array:
+def _cofactor(a: Array, determinant: Wide, inverse_transposed: Array) -> Array:
     """det(A) A⁻ᵀ, or where that is not finite, the result of a slower method with no such limit.
 
     The product is accurate however near A is to singular: both factors come from one LU, so the
     error in a tiny pivot cancels.
     """
     mantissa, exponent = (x[..., None, None] for x in determinant)
-    product = Wide(inverse.mT * mantissa, exponent).value()
+    product = Wide(inverse_transposed * mantissa, exponent).value()
 
     def mended() -> Array:
-        is_sound = jnp.isfinite(inverse).all((-2, -1), keepdims=True)
+        is_sound = jnp.isfinite(inverse_transposed).all((-2, -1), keepdims=True)
         return jnp.where(is_sound, product, Diagonalised.of(a).cofactor())
 
-    return lax.cond(jnp.isfinite(inverse.sum()), lambda: product, mended)
+    return lax.cond(jnp.isfinite(inverse_transposed.sum()), lambda: product, mended)

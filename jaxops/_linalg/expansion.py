@@ -47,17 +47,23 @@ class Expansion:
         return _matrix([[self._cofactor(i, j) for j in self._lines] for i in self._lines])
 
     def inverse(self) -> Array:
-        scale = 1 / self._determinant()
-        return _matrix([[self._cofactor(j, i) * scale for j in self._lines] for i in self._lines])
+        return _matrix(list(zip(*self._divided_cofactors(), strict=True)))
+
+    def inverse_transposed(self) -> Array:
+        return _matrix(self._divided_cofactors())
 
     def solve(self, b: Array) -> Array:
-        scale = 1 / self._determinant()
+        scale = 1 / self._determinant()[..., None]
         rows = [b[..., j, :].astype(jnp.float64) for j in self._lines]
         x = [
-            sum((self._cofactor(j, i) * scale)[..., None] * row for j, row in enumerate(rows))
+            sum(self._cofactor(j, i)[..., None] * row for j, row in enumerate(rows)) * scale
             for i in self._lines
         ]
-        return jnp.stack([jnp.asarray(row, jnp.float32) for row in x], -2)
+        return jnp.stack(x, -2).astype(jnp.float32)
+
+    def _divided_cofactors(self) -> list[list[Array]]:
+        scale = 1 / self._determinant()
+        return [[self._cofactor(i, j) * scale for j in self._lines] for i in self._lines]
 
     def _determinant(self) -> Array:
         """0 where it is lost in the rounding of its terms, so that singular matrices give 0."""

@@ -60,11 +60,11 @@ def _least_square(dtype: np.dtype) -> float:
 
 
 def _dots(x: Array, y: Array) -> Array:
-    return total((x.conj() * y).swapaxes(0, 1))[:, None]
+    return total(x.conj() * y, 1)[:, None]
 
 
 def _lengths(x: Array) -> Array:
-    exponent = exponent_of(settled(largest(magnitude(x).swapaxes(0, 1))[:, None]))
+    exponent = exponent_of(settled(largest(magnitude(x), 1)[:, None]))
     unit = times_real(x, power_of_two(-exponent, x.dtype))
     return settled(jnp.sqrt(_dots(unit, unit).real) * power_of_two(exponent, x.dtype))
 
@@ -91,15 +91,14 @@ def _orthogonalised(work: Array, rows: int) -> Array:
 
     def turn(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         work, motion = state
-        x, y = work[:half], work[::-1][:half]
+        x, y = work[:half], work[half : 2 * half]
         t = _tangents(x[:, :rows], y[:, :rows])
         secant = jnp.sqrt(1 + (t.conj() * t).real)
         sine, half_tangent = (times_real(t, settled(1 / z)) for z in (secant, 1 + secant))
         # As corrections to x and y, small rotations do not drift in length.
         x, y = x - sine.conj() * (y + half_tangent * x), y + sine * (x - half_tangent.conj() * y)
-        turned = jnp.concatenate([x, work[half : n - half], y[::-1]])
-        seats = [turned[:fixed], turned[-1:], turned[fixed:-1]]
-        return jnp.concatenate(seats), motion + magnitude(t)
+        seats = [x[:fixed], y[:1], x[fixed:-1], y[1:], work[2 * half :], x[-1:]]
+        return jnp.concatenate(seats if n > 2 else [x, y]), motion + magnitude(t)
 
     def sweep(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         count, work, motion = state

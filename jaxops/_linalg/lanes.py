@@ -16,27 +16,33 @@ _LONGEST_CHAIN = 32
 def settled(x: Array) -> Array:
     """`x`, computed once and stored, where XLA would recompute it inside each of its users.
 
+    That is slow, and the copies may round differently, which elimination cannot bear.
     JAX 0.10 drops barriers before it fuses, but it never duplicates a division. This one is by 1.
     """
-    if jnp.issubdtype(x.dtype, jnp.floating):
-        one = jnp.ones((), x.dtype)
-        x = x / jnp.where(jnp.isnan(x), lax.optimization_barrier(one), one)
-    return lax.optimization_barrier(x)
+    if jnp.iscomplexobj(x):
+        return lax.complex(settled(x.real), settled(x.imag))
+    one = jnp.ones((), x.dtype)
+    return lax.optimization_barrier(x / jnp.where(lax.ne(x, x), lax.optimization_barrier(one), one))
 
 
-def total(x: Array) -> Array:
-    """The sum over the first axis."""
-    return reduce(lax.add, _slices(x)) if _is_short(x) else x.sum(0, dtype=x.dtype)
+def total(x: Array, axis: int = 0) -> Array:
+    if not _is_short(x, axis):
+        return x.sum(axis, dtype=x.dtype)
+    return reduce(lax.add, _slices(x, axis))
 
 
-def largest(x: Array) -> Array:
-    """The maximum over the first axis."""
-    return reduce(lax.max, _slices(x)) if _is_short(x) else x.max(0)
+def largest(x: Array, axis: int = 0) -> Array:
+    return reduce(lax.max, _slices(x, axis)) if _is_short(x, axis) else x.max(axis)
 
 
-def over_matrix(reduction: Callable[[Array], Array], a: Array) -> Array:
+def over_matrix(reduction: Callable[[Array, int], Array], a: Array) -> Array:
     """`total` or `largest` over the last two axes."""
-    return reduction(reduction(jnp.moveaxis(a, (-2, -1), (0, 1))))
+    return reduction(reduction(a, -2), -1)
+
+
+def frobenius(a: Array) -> Array:
+    """The Frobenius norm, for entries whose squares are in range."""
+    return jnp.sqrt(over_matrix(total, (a.conj() * a).real))
 
 
 def first_largest(sizes: Array, default: Array | int = 0) -> Array:
@@ -73,12 +79,12 @@ def repeat(count: int, step: Callable[[Array, State], State], start: State) -> S
     return lax.fori_loop(jnp.int32(0), jnp.int32(count), step, start)
 
 
-def _is_short(x: Array) -> bool:
-    return isinstance(x.shape[0], int) and x.shape[0] <= _LONGEST_CHAIN
+def _is_short(x: Array, axis: int = 0) -> bool:
+    return isinstance(x.shape[axis], int) and x.shape[axis] <= _LONGEST_CHAIN
 
 
-def _slices(x: Array) -> list[Array]:
-    return [lax.index_in_dim(x, index, keepdims=False) for index in range(len(x))]
+def _slices(x: Array, axis: int) -> list[Array]:
+    return [lax.index_in_dim(x, i, axis % x.ndim, keepdims=False) for i in range(x.shape[axis])]
 
 
 def positions(x: Array, axis: int = 0) -> Array:

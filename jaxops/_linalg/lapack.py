@@ -42,10 +42,7 @@ def call(target: Target, function: BatchFunction, cost: int, *args: Array) -> Se
 
 
 def _in_streams(function: BatchFunction, most: int, *args: Array) -> list[Array]:
-    count = len(args[0])
-    share = math.ceil(count / _STREAMS)
-    streams = [
-        in_pieces(function, most, *(x[start : start + share] for x in args))
-        for start in range(0, count, share)
-    ]
+    whole = range(len(args[0]))
+    share = math.ceil(len(whole) / _STREAMS)
+    streams = [in_pieces(function, most, whole[i : i + share], *args) for i in whole[::share]]
     return [jnp.concatenate(parts) for parts in zip(*streams, strict=True)]

@@ -10,32 +10,25 @@ from jax import Array, lax
 from jaxops._linalg.exponents import magnitude, multipliers
 from jaxops._linalg.lanes import first_largest, pick, positions, repeat, settled
 
-_State = tuple[Array, Array, Array]
 
-
-def factor(a: Array) -> _State:
-    """The packed factors, the parity of the row exchanges as ±1, and the order of the rows."""
+def factor(a: Array) -> tuple[Array, Array]:
+    """The packed factors, and for each step the row that was exchanged with its own."""
     row = positions(a[:, :1])
 
-    def step(k: Array, state: _State) -> _State:
-        a, sign, order = state
+    def step(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        a, swaps = state
         column = settled(lax.dynamic_slice_in_dim(a, k, 1, axis=1))
         choice = first_largest(jnp.where(row >= k, magnitude(column), -1), k)
         is_choice = row.astype(choice.dtype) == choice
-
-        def exchanged(x: Array) -> tuple[Array, Array]:
-            chosen, displaced = pick(x, choice), settled(lax.dynamic_slice_in_dim(x, k, 1))
-            return chosen, jnp.where(row == k, chosen, jnp.where(is_choice, displaced, x))
-
-        pivot_row, a = exchanged(a)
-        ratios = multipliers(*exchanged(column)[::-1])
+        pivot_row, displaced = pick(a, choice), settled(lax.dynamic_slice_in_dim(a, k, 1))
+        column = jnp.where(is_choice, lax.dynamic_slice_in_dim(column, k, 1), column)
+        ratios = multipliers(column, lax.dynamic_slice_in_dim(pivot_row, k, 1, axis=1))
+        a = jnp.where(row == k, pivot_row, jnp.where(is_choice, displaced, a))
         reduced = jnp.where(positions(a, 1) == k, ratios, a - ratios * pivot_row)
         a = jnp.where((row > k) & (positions(a, 1) >= k), reduced, a)
-        return a, jnp.where(choice[0, 0] == k, sign, -sign), exchanged(order)[1]
+        return a, lax.dynamic_update_slice_in_dim(swaps, choice[0].astype(jnp.int32), k, 0)
 
-    zeros = jnp.zeros_like(a[:, :1].real)
-    lu, sign, order = repeat(len(a), step, (a, zeros[0, 0] + 1, zeros + row.astype(zeros.dtype)))
-    return lu, sign, order[:, 0].astype(jnp.int32)
+    return repeat(len(a), step, (a, jnp.zeros_like(a[0], jnp.int32)))
 
 
 def substitute(lu: Array, b: Array, transposed: bool) -> Array:

@@ -45,23 +45,23 @@ def slogdet(a: Array) -> tuple[Array, Array]:
 
 
 @jax.custom_jvp
-def _slogdet_and_inverse(a: Array) -> list[Array]:
-    return Eliminate("slogdet", "inverse")(a)
+def _slogdet_and_gradient(a: Array) -> list[Array]:
+    return Eliminate("slogdet", "inverse_transposed")(a)
 
 
 # d log det A = tr(A⁻¹ dA). Its real part moves log |det A| and its imaginary part turns the sign.
-@_slogdet_and_inverse.defjvp
-def _slogdet_and_inverse_jvp(primals: _One, tangents: _One) -> tuple[list[Array], list[Array]]:
-    sign, _, inverse = results = _slogdet_and_inverse(*primals)
-    trace = _inner(inverse.mT, *tangents)
+@_slogdet_and_gradient.defjvp
+def _slogdet_and_gradient_jvp(primals: _One, tangents: _One) -> tuple[list[Array], list[Array]]:
+    sign, _, transposed = results = _slogdet_and_gradient(*primals)
+    trace = _inner(transposed, *tangents)
     growth = trace.real.astype(trace.dtype)
     turn = (trace - growth) * sign if jnp.iscomplexobj(sign) else jnp.zeros_like(sign)
-    return results, [turn, growth, _inverse_tangent(inverse, *tangents)]
+    return results, [turn, growth, _inverse_tangent(transposed, tangents[0].mT)]
 
 
 @slogdet.defjvp
 def _slogdet_jvp(primals: _One, tangents: _One) -> tuple[Any, Any]:
-    results, changes = _slogdet_and_inverse_jvp(primals, tangents)
+    results, changes = _slogdet_and_gradient_jvp(primals, tangents)
     return tuple(results[:2]), tuple(changes[:2])
 
 

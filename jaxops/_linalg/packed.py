@@ -10,50 +10,68 @@ from grads.kernel import Target
 from jaxops._linalg import lapack, looped
 from jaxops._linalg.batch import batch_last, is_vectorised
 from jaxops._linalg.exponents import Wide, magnitude, power_of_two, row_lift, times_real
-from jaxops._linalg.lanes import positions
+from jaxops._linalg.lanes import identity_like, positions, settled
 
-LARGEST_LOOPED = 24
+LARGEST_LOOPED = 20
 # With more right-hand sides than this, the library's substitution is the faster at any size.
 MOST_LOOPED_COLUMNS = 4
 
 
 class PackedLU(NamedTuple):
-    """P R A = L U, where R scales rows by 2**lift."""
+    """P R A = L U, where R scales rows by 2**lift and P exchanges each row k with swaps[k]."""
 
-    lu: Array
-    sign: Array  # det P
-    order: Array  # row i of P A is row order[i] of A
+    columns: Array  # L and U in one matrix, transposed, which is how LAPACK stores it
+    swaps: Array
     lift: Array
 
     @staticmethod
     def of(target: Target, a: Array) -> "PackedLU":
+        def by_library(columns: Array) -> Sequence[Array]:
+            lu, swaps, _ = lax.linalg.lu(columns.mT)
+            return lu.mT, swaps
+
         lift = row_lift(magnitude(a).max(-1))
-        a = times_real(a, power_of_two(lift, a.dtype)[..., None])
+        a = times_real(a, settled(power_of_two(lift, a.dtype))[..., None])
         if is_vectorised(target, LARGEST_LOOPED, a) or not lapack.is_usable(target, a):
-            lu, sign, order = batch_last(target, looped.factor, a)
-            return PackedLU(lu, sign, order, lift)
-        n = a.shape[-1]
-        lu, swaps = lapack.call(target, lambda a: lax.linalg.lu(a)[:2], n**3, a)
-        sign = jnp.where(swaps == positions(swaps, -1), 1, -1).astype(a.real.dtype).prod(-1)
-        return PackedLU(lu, sign, lax.linalg.lu_pivots_to_permutation(swaps, n), lift)
+            lu, swaps = batch_last(target, looped.factor, a)
+            return PackedLU(lu.mT, swaps, lift)
+        columns, swaps = lapack.call(target, by_library, a.shape[-1] ** 3, a.mT)
+        return PackedLU(columns, swaps, lift)
 
     def determinant(self) -> Wide:
-        pivots = jnp.diagonal(self.lu, axis1=-2, axis2=-1)
-        mantissa, exponent = Wide.of(pivots, -self.lift).product(-1)
-        return Wide(times_real(mantissa, self.sign), exponent)
+        pivots = jnp.diagonal(self.columns, axis1=-2, axis2=-1)
+        signed = jnp.where(self.swaps == positions(self.swaps, -1), pivots, -pivots)
+        return Wide.of(signed, -self.lift).product(-1)
 
     def solve(self, target: Target, b: Array) -> Array:
-        return self._substitute(target, _rows(self._lifted(b), self.order), False)
+        return self._substitute(target, _rows(self._lifted(b), self._order(target, False)), False)
 
     def solve_transposed(self, target: Target, b: Array) -> Array:
-        is_source = self.order[..., None] == positions(self.lu, -1)
-        undo = jnp.where(is_source, positions(self.lu, -2), 0).max(-2)
-        return self._lifted(_rows(self._substitute(target, b, True), undo))
+        return self._lifted(_rows(self._substitute(target, b, True), self._order(target, True)))
 
-    def inverse(self, target: Target) -> Array:
-        scale = power_of_two(self.lift, self.lu.dtype).astype(self.lu.dtype)[..., None, :]
-        permuted = jnp.where(self.order[..., None] == positions(self.lu, -1), scale, 0)
-        return self._substitute(target, permuted, False)
+    def inverse(self, target: Target, transposed: bool) -> Array:
+        if transposed:
+            return self.solve_transposed(target, identity_like(self.columns))
+        is_source = self._order(target, False)[..., None] == positions(self.columns, -1)
+        of_lifted = self._substitute(target, is_source.astype(self.columns.dtype), False)
+        return times_real(of_lifted, power_of_two(self.lift, of_lifted.dtype)[..., None, :])
+
+    def _order(self, target: Target, transposed: bool) -> Array:
+        """For each row of P b, or of Pᵀ b, the row of b that it is."""
+        n = self.swaps.shape[-1]
+        if not target.cpu:
+            order = lax.linalg.lu_pivots_to_permutation(self.swaps, n)
+            return jnp.argsort(order) if transposed else order
+
+        # The CPU version of that function scatters one element at a time.
+        def follow(places: Array, exchange: tuple[Array, Array]) -> tuple[Array, None]:
+            k, other = exchange
+            return jnp.where(places == k, other, jnp.where(places == other, k, places)), None
+
+        swaps = jnp.moveaxis(self.swaps, -1, 0)
+        start, exchanges = positions(swaps) + 0 * swaps, (lax.iota(jnp.int32, n), swaps[:, None])
+        order, _ = lax.scan(follow, start, exchanges, reverse=not transposed, unroll=8)
+        return jnp.moveaxis(order, 0, -1)
 
     def _lifted(self, b: Array) -> Array:
         return times_real(b, power_of_two(self.lift, b.dtype)[..., None])
@@ -64,22 +82,22 @@ class PackedLU(NamedTuple):
         def in_loop(lu: Array, b: Array) -> Sequence[Array]:
             return [looped.substitute(lu, b, transposed)]
 
-        def by_library(lu: Array, b: Array) -> Sequence[Array]:
+        def by_library(columns: Array, b: Array) -> Sequence[Array]:
             # Solving for bᵀ from the right hands LAPACK, which is column-major, b as it lies.
             x = b.mT
             for lower in (not transposed, transposed):
                 x = lax.linalg.triangular_solve(
-                    lu, x, lower=lower, unit_diagonal=lower, transpose_a=not transposed
+                    columns.mT, x, lower=lower, unit_diagonal=lower, transpose_a=not transposed
                 )
             return [x.mT]
 
-        n, columns = b.shape[-2:]
-        is_shared = self.lu.shape[:-2] != b.shape[:-2]
-        is_narrow = isinstance(columns, int) and columns <= MOST_LOOPED_COLUMNS
-        is_faster = is_narrow and is_vectorised(target, LARGEST_LOOPED, self.lu)
-        if is_shared or is_faster or not lapack.is_usable(target, self.lu):
-            return batch_last(target, in_loop, self.lu, b)[0]
-        return lapack.call(target, by_library, n * n * columns, self.lu, b)[0]
+        n, width = b.shape[-2:]
+        is_shared = self.columns.shape[:-2] != b.shape[:-2]
+        is_narrow = isinstance(width, int) and width <= MOST_LOOPED_COLUMNS
+        is_faster = is_narrow and is_vectorised(target, LARGEST_LOOPED, self.columns)
+        if is_shared or is_faster or not lapack.is_usable(target, self.columns):
+            return batch_last(target, in_loop, self.columns.mT, b)[0]
+        return lapack.call(target, by_library, n * n * width, self.columns, b)[0]
 
 
 def _rows(b: Array, order: Array) -> Array:

@@ -10,23 +10,30 @@ from jax import Array, lax
 from grads.kernel import Target
 from jaxops._linalg import jacobi, lapack
 from jaxops._linalg.batch import MatrixKernel, batch_last, is_vectorised
+from jaxops._linalg.elimination import Eliminate
 from jaxops._linalg.exponents import times_real
+from jaxops._linalg.lanes import frobenius
 from jaxops._linalg.matmul import adjoint, matmul
 
-LARGEST_JACOBI = 16
+MOST_JACOBI_ENTRIES = 96
+LONGEST_JACOBI = 32
 
 
 def _is_jacobi(target: Target, a: Array) -> bool:
-    return is_vectorised(target, LARGEST_JACOBI, a) or not lapack.is_usable(target, a)
+    m, n = a.shape[-2:]
+    is_small = is_vectorised(target, LONGEST_JACOBI, a) and m * n <= MOST_JACOBI_ENTRIES
+    return is_small or not lapack.is_usable(target, a)
+
+
+def _cost(a: Array) -> int:
+    m, n = a.shape[-2:]
+    return 10 * m * n * (m + n)
 
 
 def _by_library(target: Target, function: lapack.BatchFunction, a: Array) -> list[Array]:
     """An iterative library routine, kept away from entries on which it may not converge."""
-    m, n = a.shape[-2:]
     is_finite = jnp.isfinite(a).all((-2, -1), keepdims=True)
-    # jaxlib rates these routines at ten times the work of an LU.
-    cost = 10 * m * n * (m + n)
-    values, *bases = lapack.call(target, function, cost, jnp.where(is_finite, a, 0))
+    values, *bases = lapack.call(target, function, _cost(a), jnp.where(is_finite, a, 0))
     bases = [jnp.where(is_finite, x, jnp.nan) for x in bases]
     return [jnp.where(is_finite[..., 0], values, jnp.nan), *bases]
 
@@ -59,12 +66,33 @@ class Decompose(MatrixKernel):
 
 @dataclass(frozen=True)
 class PseudoInvert(MatrixKernel):
-    """The pseudo-inverse, given matrices and their relative cutoffs, shaped (*batch, 1)."""
+    """Pseudo-inverses of square or tall matrices of scale 1, given cutoffs shaped (*batch, 1).
+
+    Where a bound on the condition number shows that no singular value will be dropped, the result
+    is an inverse, or R⁻¹ Qᴴ, and no SVD is needed.
+    """
 
     hermitian: bool
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         a, cutoff = args
+        if a.shape[-2] == a.shape[-1]:
+            (quick,) = Eliminate(matrix="inverse").run(target, a)
+        elif target.cpu and not _is_jacobi(target, a):
+            (quick,) = lapack.call(target, _left_inverse, _cost(a), a)
+        else:
+            return [self._truncated(target, a, cutoff)]
+        # The quick result, and so the bound, is only trusted well short of 1 / eps.
+        least = jnp.maximum(cutoff[..., 0], 4 * jnp.finfo(a.dtype).eps)
+        bound = jnp.sqrt(frobenius(matmul(adjoint(a), a))) * frobenius(quick)
+        is_sound = (2 * bound * least < 1)[..., None, None]
+
+        def mended() -> Array:
+            return jnp.where(is_sound, quick, self._truncated(target, a, cutoff))
+
+        return [lax.cond(is_sound.all(), lambda: quick, mended)]
+
+    def _truncated(self, target: Target, a: Array, cutoff: Array) -> Array:
         if self.hermitian and not _is_jacobi(target, a):
             s, u = _by_library(target, lambda a: lax.linalg.eigh(a)[::-1], a)
             vh = adjoint(u)
@@ -72,4 +100,9 @@ class PseudoInvert(MatrixKernel):
             s, u, vh = Decompose(vectors=True).run(target, a)
         is_dropped = abs(s) <= cutoff * abs(s).max(-1, keepdims=True)
         reciprocals = jnp.where(is_dropped, 0, 1 / s)
-        return [matmul(times_real(adjoint(vh), reciprocals[..., None, :]), adjoint(u))]
+        return matmul(times_real(adjoint(vh), reciprocals[..., None, :]), adjoint(u))
+
+
+def _left_inverse(a: Array) -> Sequence[Array]:
+    q, r = lax.linalg.qr(a, full_matrices=False)
+    return [lax.linalg.triangular_solve(r, adjoint(q), left_side=True)]

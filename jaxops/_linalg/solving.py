@@ -16,6 +16,9 @@ from jaxops._linalg.matmul import matmul
 from jaxops._linalg.packed import PackedLU
 from jaxops._linalg.unrolled import LARGEST_UNROLLED, UnrolledLU
 
+# XLA cannot merge eliminations inside loops, so a batch stays whole up to this size.
+_MERGED_BYTES = 2**22
+
 
 def solve(a: Array, b: Array) -> Array:
     """A⁻¹ b, where each batch axis of `a` has the size of that of `b`, or 1."""
@@ -46,7 +49,7 @@ class _Solve(MatrixKernel):
         if shared and not (target.cpu and target.partitioned):  # merged axes would be gathered
             return [self._as_columns(target, shared, a, b, kept)]
         if is_vectorised(target, LARGEST_UNROLLED, a) and not shared:
-            return batch_last(target, self._unrolled, a, b)
+            return batch_last(target, self._unrolled, a, b, piece_bytes=_MERGED_BYTES)
         factors = PackedLU(*kept) if kept else PackedLU.of(target, a)
         return [(factors.solve_transposed if self.transposed else factors.solve)(target, b)]
 

@@ -35,7 +35,7 @@ class UnrolledLU:
     """The factors of a batch of square matrices."""
 
     def __init__(self, a: Array) -> None:
-        self.lift = row_lift(largest(magnitude(a).swapaxes(0, 1)))[:, None]
+        self.lift = row_lift(largest(magnitude(a), 1))[:, None]
         self.row_scale = settled(power_of_two(self.lift, a.dtype))
         self.steps: list[Step] = []
         block = times_real(a, self.row_scale)
@@ -56,8 +56,14 @@ class UnrolledLU:
         return Wide.of(mantissa, sum(pivot.exponent for pivot in pivots) - total(self.lift)[0])
 
     def solve(self, b: Array) -> Array:
-        """x with A x = b: repeat the steps on b, then substitute backward through U."""
-        b = times_real(b, self.row_scale)
+        return self._solve_lifted(times_real(b, self.row_scale))
+
+    def inverse(self, identity: Array) -> Array:
+        """Scaled last, since a product of a huge row and a tiny row's inverse would overflow."""
+        return times_real(self._solve_lifted(identity), self.row_scale.swapaxes(0, 1))
+
+    def _solve_lifted(self, b: Array) -> Array:
+        """Repeat the steps on b, then substitute backward through U."""
         reduced = []
         for step in self.steps:
             first, rest = _exchange(b, step.choice)

@@ -1,0 +1,153 @@
+"""Residuals within 4 times LAPACK's, or 4 eps, on both sides of every crossover."""
+
+import jax
+import numpy as np
+import pytest
+import scipy.linalg
+from linalg_cases import FEW, MANY, hard_matrices, normal, precision, size, slow, widest
+
+from jaxops import linalg
+from jaxops._linalg.expansion import LARGEST_EXPANDED, LARGEST_SOLVED
+from jaxops._linalg.packed import LARGEST_LOOPED, MOST_LOOPED_COLUMNS
+from jaxops._linalg.singular import LONGEST_JACOBI, MOST_JACOBI_ENTRIES
+from jaxops._linalg.unrolled import LARGEST_UNROLLED
+
+SQUARE = [
+    (MANY, LARGEST_SOLVED, "float32"),
+    (MANY, LARGEST_EXPANDED, "float32"),
+    (MANY, LARGEST_EXPANDED + 1, "float32"),
+    (FEW, LARGEST_EXPANDED + 1, "float32"),
+    (MANY, LARGEST_UNROLLED + 1, "float32"),
+    (MANY, LARGEST_LOOPED + 1, "float32"),
+    slow(MANY, LARGEST_UNROLLED, "float32"),
+    slow(MANY, LARGEST_LOOPED, "float32"),
+    slow(MANY, 1, "float32"),
+    slow(MANY, 2, "float32"),
+    slow(MANY, 1, "float64"),
+    slow(MANY, 3, "float64"),
+    slow(MANY, 3, "complex64"),
+    slow(MANY, LARGEST_UNROLLED + 1, "complex128"),
+    slow(3, 70, "complex64"),
+]
+RECTANGULAR = [
+    (MANY, 3, 3, "float32"),
+    (MANY, 4, 7, "float32"),
+    (FEW, 4, 3, "float32"),
+    slow(MANY, MOST_JACOBI_ENTRIES // 8, 8, "float32"),
+    slow(MANY, MOST_JACOBI_ENTRIES // 8 + 1, 8, "float32"),
+    slow(MANY, 3, 1, "float32"),
+    slow(MANY, 2, 2, "float64"),
+    slow(MANY, LONGEST_JACOBI, 3, "float32"),
+    slow(MANY, LONGEST_JACOBI + 1, 2, "float32"),
+    slow(MANY, 5, 3, "complex64"),
+    slow(MANY, 2, 4, "complex128"),
+]
+
+
+def assert_rivals(kind, residual, ours, lapacks):
+    allowed = 4 * max(residual(*lapacks).max(), np.finfo(ours[0].dtype).eps)
+    assert residual(*ours).max() <= allowed, kind
+
+
+def lapack_solve(a, b):
+    """NumPy would compute in double precision."""
+    pairs = zip(a, b, strict=True)
+    return np.stack([scipy.linalg.lu_solve(scipy.linalg.lu_factor(x), y) for x, y in pairs])
+
+
+def assert_solves(kind, a, x, b):
+    def residual(x):
+        return size(widest(a) @ widest(x) - b) / (size(a) * size(x))
+
+    assert_rivals(kind, residual, [x], [lapack_solve(a, b)])
+
+
+@pytest.mark.parametrize(("count", "n", "dtype"), SQUARE)
+def test_elimination(count, n, dtype):
+    @jax.jit
+    def run(a, b):
+        x, pull_back = jax.vjp(lambda b: linalg.solve(a, b), b)
+        return x, *pull_back(b), linalg.inv(a), linalg.slogdet(a)
+
+    noise = normal(count, n, 1, dtype=dtype, seed=2)
+    kinds = hard_matrices(count, n, n, dtype)
+    for kind, a in kinds.items():
+        # A right-hand side in the range of the large singular values is the hard one for Cramer.
+        for b in (noise, (widest(a) @ noise / size(a)[:, None, None]).astype(dtype)):
+            with precision(dtype):
+                x, x_transposed, inverse, (sign, logarithm) = jax.device_get(run(a, b))
+            assert_solves(kind, a, x, b)
+            assert_solves(kind, a.mT, x_transposed, b)
+        assert_solves(kind, a, inverse, np.broadcast_to(np.eye(n, dtype=dtype), a.shape))
+        # Scaling rows or columns leaves a determinant as well conditioned as it was.
+        condition = np.linalg.cond(widest(kinds["random"] if "scaled" in kind else a))
+        # The reference adds up n logarithms, each of which is rounded.
+        logarithms = abs(np.log(abs(widest(a)).max(-1 if "rows" in kind else -2))).sum(-1)
+        exact = np.linalg.slogdet(widest(a))
+        error = abs(sign * np.exp(logarithm - exact.logabsdet) - exact.sign)
+        assert (error <= 4 * np.finfo(dtype).eps * (n * condition + logarithms)).all(), kind
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [MOST_LOOPED_COLUMNS, MOST_LOOPED_COLUMNS + 1])
+def test_several_right_hand_sides(columns):
+    n = LARGEST_UNROLLED + 1
+    b = normal(MANY, n, columns)
+    for kind, a in hard_matrices(MANY, n, n, "float32").items():
+        assert_solves(kind, a, np.asarray(linalg.solve(a, b)), b)
+
+
+@pytest.mark.parametrize(("count", "n"), [(MANY, 3), (MANY, 5), (FEW, 5), slow(MANY, 14)])
+@pytest.mark.parametrize("axis", [-1, -2])
+def test_rows_or_columns_of_1e20_beside_ones_of_1e_minus_20(count, n, axis):
+    scale = np.expand_dims([1e20, 1e-20, *[1] * (n - 2)], axis)
+    plain = normal(count, n, n) + 4 * np.eye(n)[::-1]
+    a = (plain * scale).astype("float32")
+    np.testing.assert_allclose(linalg.det(a), np.linalg.det(plain), rtol=1e-3)
+    restored = np.asarray(linalg.inv(a)) * scale.T
+    assert (size(restored - np.linalg.inv(plain)) < 1e-3 * size(restored)).all()
+
+
+@pytest.mark.parametrize(("count", "m", "n", "dtype"), RECTANGULAR)
+def test_decomposition(count, m, n, dtype):
+    k = min(m, n)
+    kinds = hard_matrices(count, m, n, dtype)
+    kinds["rank one"] = np.ones((count, m, n), dtype) * normal(count, 1, n, dtype=dtype)
+    kinds["zero columns"] = kinds["random"] * (np.arange(n) % 2 == 0)
+    for kind, a in kinds.items():
+
+        def rebuilding(u, s, vh, a=a):
+            return size((widest(u[..., :k]) * s[:, None]) @ vh[:, :k] - a) / size(a)
+
+        def orthogonality(u, _, vh):
+            grams = widest(u).mT.conj() @ u, widest(vh) @ vh.mT.conj()
+            return np.maximum(*(abs(x - np.eye(len(x[0]))).max((1, 2)) for x in grams))
+
+        with precision(dtype):
+            ours, values = jax.device_get((linalg.svd(a, True), linalg.svdvals(a)))
+        lapacks = [np.stack(parts) for parts in zip(*map(scipy.linalg.svd, a), strict=True)]
+        assert_rivals(kind, rebuilding, ours, lapacks)
+        assert_rivals(kind, orthogonality, ours, lapacks)
+        exact = np.linalg.svdvals(widest(a))
+        assert_rivals(
+            kind, lambda s, exact=exact: abs(s - exact) / exact[:, :1], [values], lapacks[1:2]
+        )
+        assert (np.diff(ours.S) <= 0).all()
+
+
+@pytest.mark.parametrize(("count", "m", "n", "dtype"), RECTANGULAR)
+def test_pseudo_inverse(count, m, n, dtype):
+    cutoff = max(1e-15, max(m, n) * np.finfo(dtype).eps)
+    kinds = hard_matrices(count, m, n, dtype)
+    kinds["rank one"] = np.ones((count, m, n), dtype) * normal(count, 1, n, dtype=dtype)
+    for kind, a in kinds.items():
+
+        def residual(x, a=a):
+            return size(widest(a) @ x @ a - a) / size(a) / (size(a) * size(x))
+
+        with precision(dtype):
+            ours = np.asarray(linalg.pinv(a))
+        lapacks = np.stack([scipy.linalg.pinv(x, atol=0, rtol=cutoff) for x in a])
+        assert_rivals(kind, residual, [ours], [lapacks])
+        if "scaled" not in kind:  # where no singular value lies at the cutoff, the rank is clear
+            np.testing.assert_allclose(size(ours), size(lapacks), rtol=0.5, err_msg=kind)
