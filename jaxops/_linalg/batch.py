@@ -16,7 +16,9 @@ BatchFunction = Callable[..., Sequence[Array]]
 
 # Above this many bytes a batch is worked through in pieces, so that scratch stays in one core's
 # cache and XLA does not hand each step to other threads.
-PIECE_BYTES = 448 * 2**10
+_PIECE_BYTES = 448 * 2**10
+# The solves of a value and its gradient share work that XLA merges, but not across loops.
+MERGED_BYTES = 2**22
 # Vector loops take this many entries at a time, and any that are left one by one.
 _LANES = 32
 # Fewer matrices than this do not fill the vector lanes.
@@ -31,6 +33,17 @@ class MatrixKernel(Kernel):
         size = next(x.shape[dim] for x, dim in zip(args, dims, strict=True) if dim is not None)
         results = self(*jax.vmap(lambda *xs: xs, dims, axis_size=size)(*args))
         return results, (0,) * len(results)
+
+
+@dataclass(frozen=True)
+class OperatorKernel(MatrixKernel):
+    """A kernel linear in its second operand. A batch axis of all the others may have size 1."""
+
+    def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
+        a, b, *rest = args
+        if dims[1] is None or dims.count(None) < len(dims) - 1:
+            return super().batch(args, dims)
+        return self(a[None], jnp.moveaxis(b, dims[1], 0), *(x[None] for x in rest)), (0,)
 
 
 def batch_size(a: Array) -> int:
@@ -82,7 +95,7 @@ def in_pieces(function: BatchFunction, most: int, span: range, *args: Array) -> 
 
 
 def batch_last(
-    target: Target, function: BatchFunction, *args: Array, piece_bytes: int = PIECE_BYTES
+    target: Target, function: BatchFunction, *args: Array, piece_bytes: int = _PIECE_BYTES
 ) -> Sequence[Array]:
     """Apply `function` with the batch axes moved last, where vector instructions run along them."""
 

@@ -48,7 +48,7 @@ class Diagonalised(NamedTuple):
         With F = X E Y and p[i, j] the product of all pivots but i and j, the second-order term
         of det(diag(d) + F) is the sum over i < j of p[i, j] (F[i, i] F[j, j] - F[i, j] F[j, i]).
         """
-        is_diagonal = identity_like(e) == 1
+        is_diagonal = identity_like(self.x) == 1
         weights, top = self._products_without(~is_diagonal)
         f = matmul(self.x, Wide(e, -self.shift).value(), self.y)
         diagonal = matmul(weights, _diagonal(f)[..., None])

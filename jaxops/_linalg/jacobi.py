@@ -48,7 +48,7 @@ def decompose(vectors: bool, full: bool, a: Array) -> Sequence[Array]:
         u = times_real(work[:, :m], jnp.where(is_missing, 0, 1 / lengths))
         if full:
             u = jnp.pad(u, [(0, m - n)] + [(0, 0)] * (u.ndim - 1))
-        results += [_completed(u), work[:, m:]]
+        results += [_completed(u, total((~is_missing).astype(jnp.int32))[None]), work[:, m:]]
     s, *bases = (jnp.where(jnp.isfinite(size), x, jnp.nan) for x in results)
     return [s[:, 0], *bases]
 
@@ -121,8 +121,8 @@ def _descending_order(lengths: Array) -> Array:
     return settled(total(jnp.where(place[:, None] == index[None], index[:, None], 0)))
 
 
-def _completed(u: Array) -> Array:
-    """`u` with its zero columns, which come last, replaced so that all are orthonormal."""
+def _completed(u: Array, count: Array) -> Array:
+    """`u` with the zeros after its first `count` columns replaced, so that all are orthonormal."""
     column, row = positions(u[:, :1]), positions(u[:1], 1)
 
     def fill(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -134,5 +134,4 @@ def _completed(u: Array) -> Array:
             new = settled(new - total(settled(_dots(u, new)) * u)[None])
         return jnp.where(column == count, new / _lengths(new), u), count + 1
 
-    count = total((_dots(u, u) != 0).astype(jnp.int32))[None]
     return lax.while_loop(lambda state: state[1].min() < len(u), fill, (u, count))[0]

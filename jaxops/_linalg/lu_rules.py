@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
-from grads.kernel import Kernel, Target
+from grads.kernel import Target
+from jaxops._linalg.batch import OperatorKernel
 from jaxops._linalg.diagonalise import Diagonalised
 from jaxops._linalg.elimination import Eliminate
 from jaxops._linalg.matmul import matmul
@@ -89,7 +90,7 @@ def _det_and_cofactor_jvp(primals: _One, tangents: _One) -> tuple[list[Array], l
 
 
 @dataclass(frozen=True)
-class _DetHessian(Kernel):
+class _DetHessian(OperatorKernel):
     """The Hessian of det at A, applied to E. It is symmetric, so it is its own transpose."""
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
@@ -104,7 +105,8 @@ class _DetHessian(Kernel):
         (a, e), (da, de) = args, tangents
 
         def through_inverse(a: Array) -> Array:
-            return jax.jvp(lambda a: det(a)[..., None, None] * inv(a).mT, (a,), (e,))[1]
+            whole = jnp.broadcast_to(a, e.shape)
+            return jax.jvp(lambda a: det(a)[..., None, None] * inv(a).mT, (whole,), (e,))[1]
 
         terms = [] if isinstance(de, ad.Zero) else self(a, de)
         if not isinstance(da, ad.Zero):

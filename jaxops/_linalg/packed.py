@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from grads.kernel import Target
 from jaxops._linalg import lapack, looped
-from jaxops._linalg.batch import batch_last, is_vectorised
+from jaxops._linalg.batch import MERGED_BYTES, batch_last, is_vectorised
 from jaxops._linalg.exponents import Wide, magnitude, power_of_two, row_lift, times_real
 from jaxops._linalg.lanes import identity_like, positions, settled
 
@@ -96,7 +96,7 @@ class PackedLU(NamedTuple):
         is_narrow = isinstance(width, int) and width <= MOST_LOOPED_COLUMNS
         is_faster = is_narrow and is_vectorised(target, LARGEST_LOOPED, self.columns)
         if is_shared or is_faster or not lapack.is_usable(target, self.columns):
-            return batch_last(target, in_loop, self.columns.mT, b)[0]
+            return batch_last(target, in_loop, self.columns.mT, b, piece_bytes=MERGED_BYTES)[0]
         return lapack.call(target, by_library, n * n * width, self.columns, b)[0]
 
 

@@ -9,15 +9,19 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
-from grads.kernel import BatchDims, Target
-from jaxops._linalg.batch import MatrixKernel, batch_last, is_vectorised, is_within
+from grads.kernel import Target
+from jaxops._linalg.batch import (
+    MERGED_BYTES,
+    MatrixKernel,
+    OperatorKernel,
+    batch_last,
+    is_vectorised,
+    is_within,
+)
 from jaxops._linalg.expansion import LARGEST_SOLVED, Expansion, is_expanded
 from jaxops._linalg.matmul import matmul
 from jaxops._linalg.packed import PackedLU
 from jaxops._linalg.unrolled import LARGEST_UNROLLED, UnrolledLU
-
-# XLA cannot merge eliminations inside loops, so a batch stays whole up to this size.
-_MERGED_BYTES = 2**22
 
 
 def solve(a: Array, b: Array) -> Array:
@@ -35,7 +39,7 @@ class _Factor(MatrixKernel):
 
 
 @dataclass(frozen=True)
-class _Solve(MatrixKernel):
+class _Solve(OperatorKernel):
     """A⁻¹ b or A⁻ᵀ b, given A, b and any factors of A."""
 
     transposed: bool
@@ -49,7 +53,7 @@ class _Solve(MatrixKernel):
         if shared and not (target.cpu and target.partitioned):  # merged axes would be gathered
             return [self._as_columns(target, shared, a, b, kept)]
         if is_vectorised(target, LARGEST_UNROLLED, a) and not shared:
-            return batch_last(target, self._unrolled, a, b, piece_bytes=_MERGED_BYTES)
+            return batch_last(target, self._unrolled, a, b, piece_bytes=MERGED_BYTES)
         factors = PackedLU(*kept) if kept else PackedLU.of(target, a)
         return [(factors.solve_transposed if self.transposed else factors.solve)(target, b)]
 
@@ -66,12 +70,6 @@ class _Solve(MatrixKernel):
         a, *kept = (x.squeeze(shared) for x in (a, *kept))
         (x,) = self.run(target, a, lax.collapse(columns, a.ndim - 1), *kept)
         return jnp.moveaxis(x.reshape(columns.shape), last, shared)
-
-    def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
-        a, b, *kept = args
-        if dims[1] is None or dims.count(None) < len(dims) - 1:
-            return super().batch(args, dims)
-        return self(a[None], jnp.moveaxis(b, dims[1], 0), *(x[None] for x in kept)), (0,)
 
     # A x = b gives A dx = db - dA x.
     def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:

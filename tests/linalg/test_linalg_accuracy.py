@@ -1,9 +1,11 @@
 """Residuals within 4 times LAPACK's, or 4 eps, on both sides of every crossover."""
 
+from functools import partial
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
-import scipy.linalg
 from linalg_cases import FEW, MANY, hard_matrices, normal, precision, size, slow, widest
 
 from jaxops import linalg
@@ -49,17 +51,22 @@ def assert_rivals(kind, residual, ours, lapacks):
     assert residual(*ours).max() <= allowed, kind
 
 
-def lapack_solve(a, b):
-    """NumPy would compute in double precision."""
-    pairs = zip(a, b, strict=True)
-    return np.stack([scipy.linalg.lu_solve(scipy.linalg.lu_factor(x), y) for x, y in pairs])
+@partial(jax.jit, static_argnums=0)
+def one_at_a_time(function, *args):
+    return jax.lax.map(lambda one: function(*one), args)
+
+
+def by_lapack(function, *args):
+    """Through jax.numpy, because NumPy would compute float32 in double precision."""
+    with precision(args[0].dtype):
+        return jax.device_get(one_at_a_time(function, *args))
 
 
 def assert_solves(kind, a, x, b):
     def residual(x):
         return size(widest(a) @ widest(x) - b) / (size(a) * size(x))
 
-    assert_rivals(kind, residual, [x], [lapack_solve(a, b)])
+    assert_rivals(kind, residual, [x], [by_lapack(jnp.linalg.solve, a, b)])
 
 
 @pytest.mark.parametrize(("count", "n", "dtype"), SQUARE)
@@ -125,7 +132,7 @@ def test_decomposition(count, m, n, dtype):
 
         with precision(dtype):
             ours, values = jax.device_get((linalg.svd(a, True), linalg.svdvals(a)))
-        lapacks = [np.stack(parts) for parts in zip(*map(scipy.linalg.svd, a), strict=True)]
+        lapacks = by_lapack(jnp.linalg.svd, a)
         assert_rivals(kind, rebuilding, ours, lapacks)
         assert_rivals(kind, orthogonality, ours, lapacks)
         exact = np.linalg.svdvals(widest(a))
@@ -147,7 +154,7 @@ def test_pseudo_inverse(count, m, n, dtype):
 
         with precision(dtype):
             ours = np.asarray(linalg.pinv(a))
-        lapacks = np.stack([scipy.linalg.pinv(x, atol=0, rtol=cutoff) for x in a])
+        lapacks = by_lapack(jnp.linalg.pinv, a, np.full(count, cutoff, a.real.dtype))
         assert_rivals(kind, residual, [ours], [lapacks])
         if "scaled" not in kind:  # where no singular value lies at the cutoff, the rank is clear
             np.testing.assert_allclose(size(ours), size(lapacks), rtol=0.5, err_msg=kind)
