@@ -61,10 +61,12 @@ def _cofactor(a: Array, determinant: Wide, inverse_transposed: Array) -> Array:
     error in a tiny pivot cancels.
     """
     mantissa, exponent = (x[..., None, None] for x in determinant)
-    product = Wide(inverse_transposed * mantissa, exponent).value()
+
+    def product() -> Array:
+        return Wide(inverse_transposed * mantissa, exponent).value()
 
     def mended() -> Array:
         is_sound = jnp.isfinite(inverse_transposed).all((-2, -1), keepdims=True)
-        return jnp.where(is_sound, product, Diagonalised.of(a).cofactor())
+        return jnp.where(is_sound, product(), Diagonalised.of(a).cofactor())
 
-    return lax.cond(jnp.isfinite(inverse_transposed.sum()), lambda: product, mended)
+    return lax.cond(jnp.isfinite(inverse_transposed.sum()), product, mended)

@@ -8,13 +8,15 @@ from jax import Array, lax
 
 from grads.kernel import Target
 from jaxops._linalg import lapack, looped
-from jaxops._linalg.batch import MERGED_BYTES, batch_last, is_vectorised
+from jaxops._linalg.batch import MERGED_BYTES, batch_last, is_vectorised, is_within
 from jaxops._linalg.exponents import Wide, magnitude, power_of_two, row_lift, times_real
 from jaxops._linalg.lanes import identity_like, positions, settled
 
 LARGEST_LOOPED = 20
 # With more right-hand sides than this, the library's substitution is the faster at any size.
 MOST_LOOPED_COLUMNS = 4
+# Beyond this size, scaling rows slows the transposition for LAPACK by more than a branch costs.
+LARGEST_ALWAYS_SCALED = 128
 
 
 class PackedLU(NamedTuple):
@@ -31,7 +33,11 @@ class PackedLU(NamedTuple):
             return lu.mT, swaps
 
         lift = row_lift(magnitude(a).max(-1))
-        a = times_real(a, settled(power_of_two(lift, a.dtype))[..., None])
+        scale = settled(power_of_two(lift, a.dtype))[..., None]
+        if target.tuned and not is_within(LARGEST_ALWAYS_SCALED, a):
+            a = lax.cond(lift.any(), times_real, lambda a, _: a, a, scale)
+        else:
+            a = times_real(a, scale)
         if is_vectorised(target, LARGEST_LOOPED, a) or not lapack.is_usable(target, a):
             lu, swaps = batch_last(target, looped.factor, a)
             return PackedLU(lu.mT, swaps, lift)

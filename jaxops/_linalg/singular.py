@@ -31,7 +31,7 @@ def _cost(a: Array) -> int:
 
 
 def _by_library(target: Target, function: lapack.BatchFunction, a: Array) -> list[Array]:
-    """An iterative library routine, kept away from entries on which it may not converge."""
+    """An iterative library routine, kept away from infinite entries, on which it can hang."""
     is_finite = jnp.isfinite(a).all((-2, -1), keepdims=True)
     values, *bases = lapack.call(target, function, _cost(a), jnp.where(is_finite, a, 0))
     bases = [jnp.where(is_finite, x, jnp.nan) for x in bases]

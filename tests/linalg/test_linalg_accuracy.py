@@ -10,17 +10,17 @@ from linalg_cases import FEW, MANY, hard_matrices, normal, precision, size, slow
 
 from jaxops import linalg
 from jaxops._linalg.expansion import LARGEST_EXPANDED, LARGEST_SOLVED
-from jaxops._linalg.packed import LARGEST_LOOPED, MOST_LOOPED_COLUMNS
+from jaxops._linalg.packed import LARGEST_ALWAYS_SCALED, LARGEST_LOOPED, MOST_LOOPED_COLUMNS
 from jaxops._linalg.singular import LONGEST_JACOBI, MOST_JACOBI_ENTRIES
 from jaxops._linalg.unrolled import LARGEST_UNROLLED
 
 SQUARE = [
     (MANY, LARGEST_SOLVED, "float32"),
-    (MANY, LARGEST_EXPANDED, "float32"),
+    slow(MANY, LARGEST_EXPANDED, "float32"),
     (MANY, LARGEST_EXPANDED + 1, "float32"),
     (FEW, LARGEST_EXPANDED + 1, "float32"),
     (MANY, LARGEST_UNROLLED + 1, "float32"),
-    (MANY, LARGEST_LOOPED + 1, "float32"),
+    slow(MANY, LARGEST_LOOPED + 1, "float32"),
     slow(MANY, LARGEST_UNROLLED, "float32"),
     slow(MANY, LARGEST_LOOPED, "float32"),
     slow(MANY, 1, "float32"),
@@ -29,11 +29,11 @@ SQUARE = [
     slow(MANY, 3, "float64"),
     slow(MANY, 3, "complex64"),
     slow(MANY, LARGEST_UNROLLED + 1, "complex128"),
-    slow(3, 70, "complex64"),
+    slow(2, LARGEST_ALWAYS_SCALED + 1, "complex64"),
 ]
 RECTANGULAR = [
     (MANY, 3, 3, "float32"),
-    (MANY, 4, 7, "float32"),
+    slow(MANY, 4, 7, "float32"),
     (FEW, 4, 3, "float32"),
     slow(MANY, MOST_JACOBI_ENTRIES // 8, 8, "float32"),
     slow(MANY, MOST_JACOBI_ENTRIES // 8 + 1, 8, "float32"),
@@ -104,11 +104,14 @@ def test_several_right_hand_sides(columns):
         assert_solves(kind, a, np.asarray(linalg.solve(a, b)), b)
 
 
-@pytest.mark.parametrize(("count", "n"), [(MANY, 3), (MANY, 5), (FEW, 5), slow(MANY, 14)])
+@pytest.mark.parametrize(
+    ("count", "n"),
+    [(MANY, 3), slow(MANY, 5), (FEW, 5), slow(MANY, 14), slow(1, LARGEST_ALWAYS_SCALED + 1)],
+)
 @pytest.mark.parametrize("axis", [-1, -2])
 def test_rows_or_columns_of_1e20_beside_ones_of_1e_minus_20(count, n, axis):
     scale = np.expand_dims([1e20, 1e-20, *[1] * (n - 2)], axis)
-    plain = normal(count, n, n) + 4 * np.eye(n)[::-1]
+    plain = normal(count, n, n) / (2 * n) + np.eye(n)[::-1]
     a = (plain * scale).astype("float32")
     np.testing.assert_allclose(linalg.det(a), np.linalg.det(plain), rtol=1e-3)
     restored = np.asarray(linalg.inv(a)) * scale.T

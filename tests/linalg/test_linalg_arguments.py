@@ -7,7 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
-from linalg_cases import MANY, assert_close, normal, regular, slow, value_and_gradient, widest
+from linalg_cases import (
+    MANY,
+    assert_close,
+    normal,
+    regular,
+    slow,
+    value_and_gradient,
+    widest,
+    with_singular_values,
+)
 
 import jaxops
 from jaxops import linalg
@@ -80,6 +89,15 @@ def test_pinv_cutoff_for_each_matrix():
     x = np.stack([np.diag(np.float32([1, 0.25, 0.125]))] * 3)
     found = jax.jit(linalg.pinv)(x, np.float32([0, 0.125, 0.5]))
     assert_close(found, np.stack([np.diag(d) for d in ([1, 4, 8], [1, 4, 0], [1, 0, 0])]), 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(MANY, 3, 3), (1, 12, 5), slow((3, 30, 30))])
+def test_pinv_drops_a_value_just_under_the_cutoff_and_keeps_one_just_over(shape):
+    for least, rank in ((0.009, shape[-1] - 1), (0.011, shape[-1]), (0.5, shape[-1])):
+        x = with_singular_values([*[1] * (shape[-1] - 1), least], *shape)
+        found = np.asarray(linalg.pinv(x, 0.01))
+        np.testing.assert_allclose(np.linalg.trace(found @ x), rank, atol=1e-3)
+        assert_close(found, np.linalg.pinv(widest(x), 0.01), 1e-4)
 
 
 @pytest.mark.parametrize("count", [1, slow(MANY)])

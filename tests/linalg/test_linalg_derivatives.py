@@ -63,7 +63,9 @@ def test_pinv_derivative_along_matrices_of_low_rank():
         check_grads(lambda left, right: linalg.pinv(left @ right, 1e-9), factors, transforms=())
 
 
-@pytest.mark.parametrize("name", [slow(name) if " " in name else name for name in FUNCTIONS])
+@pytest.mark.parametrize(
+    "name", [name if name in ("solve", "pinv", "svd") else slow(name) for name in FUNCTIONS]
+)
 def test_vectorised_gradients_agree_with_those_of_single_matrices(name):
     function, m, n = FUNCTIONS[name]
     a = regular(MANY, m + 2, n + 2)

@@ -11,7 +11,9 @@ import pytest
 from jax.sharding import AxisType
 from linalg_cases import MANY, assert_close, regular, slow, value_and_gradient, widest
 
+from grads.kernel import Target
 from jaxops import linalg
+from jaxops._linalg.packed import PackedLU
 
 
 def eliminations(a):
@@ -77,6 +79,16 @@ def test_export_with_a_symbolic_batch(function, n):
     shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape(f"b, {n}, {n}"), "float32")
     exported = jax.export.export(run, platforms=("cpu", "cuda", "tpu"))(shape)
     assert_same(exported.call(regular(3, n)), run(regular(3, n)))
+
+
+def test_the_elimination_of_other_platforms_gives_the_same_results():
+    def solutions(target, a):
+        factors = PackedLU.of(target, a)
+        return [factors.inverse(target, transposed) for transposed in (False, True)]
+
+    a = regular(2, 6)
+    expected = np.linalg.inv(widest(a))
+    assert_same(jax.jit(solutions, static_argnums=0)(Target(cpu=False), a), [expected, expected.mT])
 
 
 def run_side_by_side(n):

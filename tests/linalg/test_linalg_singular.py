@@ -109,7 +109,7 @@ def test_slogdet_does_not_overflow(scale):
     np.testing.assert_allclose(found, [np.sign(scale), 41 * np.log(abs(scale))], 1e-6)
 
 
-@pytest.mark.parametrize(("count", "n"), [(MANY, 3), (MANY, 5), slow(MANY, 14)])
+@pytest.mark.parametrize(("count", "n"), [(MANY, 3), slow(MANY, 5), slow(MANY, 14)])
 def test_equal_rows_are_exactly_singular(count, n):
     a = normal(count, n, n)
     a[:, 0] = a[:, 1]
