@@ -72,19 +72,19 @@ def flattened(function: BatchFunction, *args: Array) -> list[Array]:
     return [x.reshape(*shape, *x.shape[1:]) for x in results]
 
 
-def in_pieces(function: BatchFunction, most: int, span: range, *args: Array) -> Sequence[Array]:
-    """Apply `function` to the `span` of the leading axis, at most `most` entries at a time."""
-    count = len(span)
+def in_pieces(function: BatchFunction, most: int, *args: Array) -> Sequence[Array]:
+    """Apply `function` to at most `most` entries of the leading axis at a time."""
+    count = len(args[0])
     if count <= most:
-        return function(*(x[span.start : span.stop] for x in args))
+        return function(*args)
     pieces = -(-count // most)
-    size = min(-(-count // (pieces * _LANES)) * _LANES, most)
+    lanes = _LANES if most > _LANES else 1
+    size = min(-(-count // (pieces * lanes)) * lanes, most)
     function = jax.jit(function)  # traced once, for its result types and for the loop
 
-    # The last piece overlaps the one before, just as a dynamic update is shifted inward.
+    # The last piece overlaps the one before, because a dynamic slice is shifted inward.
     def piece(index: Array | int) -> Sequence[Array]:
-        start = span.start + jnp.minimum(index * size, count - size)
-        return function(*(lax.dynamic_slice_in_dim(x, start, size) for x in args))
+        return function(*(lax.dynamic_slice_in_dim(x, index * size, size) for x in args))
 
     def store(index: Array, results: list[Array]) -> list[Array]:
         pairs = zip(results, piece(index), strict=True)
@@ -109,4 +109,4 @@ def batch_last(
         return moved(*args)
     bytes_each = max(math.prod(x.shape[-2:]) * x.dtype.itemsize for x in args)
     most = max(piece_bytes // bytes_each, 2 * _LANES)
-    return flattened(partial(in_pieces, moved, most, range(batch_size(args[0]))), *args)
+    return flattened(partial(in_pieces, moved, most), *args)

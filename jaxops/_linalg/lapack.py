@@ -5,8 +5,6 @@ waits, so a few such calls at once leave no thread to do the work. A call on one
 batch with little work, runs in place.
 """
 
-import math
-import os
 from collections.abc import Sequence
 from functools import partial
 
@@ -20,8 +18,8 @@ from jaxops._linalg.batch import BatchFunction, batch_size, flattened, has_at_le
 _CAN_DEADLOCK = jax.__version_info__ < (0, 12)
 # Batch size times `cost`, up to which jaxlib keeps a call on one thread.
 _MOST_WORK = 100_000
-# XLA runs independent loops at the same time, which gives back the threads. Each is compiled.
-_STREAMS = min(os.cpu_count() or 1, 4)
+# XLA spreads this many independent calls over its threads. Only the LU gains from that.
+SIDE_BY_SIDE = 16
 
 
 def is_usable(target: Target, a: Array) -> bool:
@@ -29,7 +27,9 @@ def is_usable(target: Target, a: Array) -> bool:
     return not (_CAN_DEADLOCK and target.cpu and target.partitioned and has_at_least(2, a))
 
 
-def call(target: Target, function: BatchFunction, cost: int, *args: Array) -> Sequence[Array]:
+def call(
+    target: Target, function: BatchFunction, cost: int, *args: Array, at_once: int = 1
+) -> Sequence[Array]:
     """Apply `function`, which takes about `cost` multiplications a matrix, to a batch."""
     if not (_CAN_DEADLOCK and target.cpu and has_at_least(2, args[0])):
         return function(*args)
@@ -38,11 +38,11 @@ def call(target: Target, function: BatchFunction, cost: int, *args: Array) -> Se
     most = max(_MOST_WORK // max(cost, 1), 1)
     if batch_size(args[0]) <= most:
         return function(*args)
-    return flattened(partial(_in_streams, function, most), *args)
+    group = partial(_side_by_side, function, most)
+    return flattened(partial(in_pieces, group, most * at_once), *args)
 
 
-def _in_streams(function: BatchFunction, most: int, *args: Array) -> list[Array]:
-    whole = range(len(args[0]))
-    share = math.ceil(len(whole) / _STREAMS)
-    streams = [in_pieces(function, most, whole[i : i + share], *args) for i in whole[::share]]
-    return [jnp.concatenate(parts) for parts in zip(*streams, strict=True)]
+def _side_by_side(function: BatchFunction, most: int, *args: Array) -> list[Array]:
+    starts = range(0, len(args[0]), most)
+    results = [function(*(x[start : start + most] for x in args)) for start in starts]
+    return [jnp.concatenate(parts) for parts in zip(*results, strict=True)]

@@ -38,10 +38,12 @@ class PackedLU(NamedTuple):
             a = lax.cond(lift.any(), times_real, lambda a, _: a, a, scale)
         else:
             a = times_real(a, scale)
-        if is_vectorised(target, LARGEST_LOOPED, a) or not lapack.is_usable(target, a):
+        if _is_looped(target, a) or not lapack.is_usable(target, a):
             lu, swaps = batch_last(target, looped.factor, a)
             return PackedLU(lu.mT, swaps, lift)
-        columns, swaps = lapack.call(target, by_library, a.shape[-1] ** 3, a.mT)
+        columns, swaps = lapack.call(
+            target, by_library, a.shape[-1] ** 3, a.mT, at_once=lapack.SIDE_BY_SIDE
+        )
         return PackedLU(columns, swaps, lift)
 
     def determinant(self) -> Wide:
@@ -100,10 +102,15 @@ class PackedLU(NamedTuple):
         n, width = b.shape[-2:]
         is_shared = self.columns.shape[:-2] != b.shape[:-2]
         is_narrow = isinstance(width, int) and width <= MOST_LOOPED_COLUMNS
-        is_faster = is_narrow and is_vectorised(target, LARGEST_LOOPED, self.columns)
+        is_faster = is_narrow and _is_looped(target, self.columns)
         if is_shared or is_faster or not lapack.is_usable(target, self.columns):
             return batch_last(target, in_loop, self.columns.mT, b, piece_bytes=MERGED_BYTES)[0]
         return lapack.call(target, by_library, n * n * width, self.columns, b)[0]
+
+
+def _is_looped(target: Target, a: Array) -> bool:
+    """The loop is bound by memory traffic, and loses to LAPACK on wider entries."""
+    return a.dtype == jnp.float32 and is_vectorised(target, LARGEST_LOOPED, a)
 
 
 def _rows(b: Array, order: Array) -> Array:

@@ -15,13 +15,15 @@ from jaxops._linalg.exponents import times_real
 from jaxops._linalg.lanes import frobenius
 from jaxops._linalg.matmul import adjoint, matmul
 
-MOST_JACOBI_ENTRIES = 96
+MOST_JACOBI_BYTES = 384
 LONGEST_JACOBI = 32
 
 
 def _is_jacobi(target: Target, a: Array) -> bool:
     m, n = a.shape[-2:]
-    is_small = is_vectorised(target, LONGEST_JACOBI, a) and m * n <= MOST_JACOBI_ENTRIES
+    is_small = (
+        is_vectorised(target, LONGEST_JACOBI, a) and m * n * a.dtype.itemsize <= MOST_JACOBI_BYTES
+    )
     return is_small or not lapack.is_usable(target, a)
 
 

@@ -11,7 +11,7 @@ from linalg_cases import FEW, MANY, hard_matrices, normal, precision, size, slow
 from jaxops import linalg
 from jaxops._linalg.expansion import LARGEST_EXPANDED, LARGEST_SOLVED
 from jaxops._linalg.packed import LARGEST_ALWAYS_SCALED, LARGEST_LOOPED, MOST_LOOPED_COLUMNS
-from jaxops._linalg.singular import LONGEST_JACOBI, MOST_JACOBI_ENTRIES
+from jaxops._linalg.singular import LONGEST_JACOBI, MOST_JACOBI_BYTES
 from jaxops._linalg.unrolled import LARGEST_UNROLLED
 
 SQUARE = [
@@ -35,8 +35,8 @@ RECTANGULAR = [
     (MANY, 3, 3, "float32"),
     slow(MANY, 4, 7, "float32"),
     (FEW, 4, 3, "float32"),
-    slow(MANY, MOST_JACOBI_ENTRIES // 8, 8, "float32"),
-    slow(MANY, MOST_JACOBI_ENTRIES // 8 + 1, 8, "float32"),
+    slow(MANY, MOST_JACOBI_BYTES // 32, 8, "float32"),
+    slow(MANY, MOST_JACOBI_BYTES // 32 + 1, 8, "float32"),
     slow(MANY, 3, 1, "float32"),
     slow(MANY, 2, 2, "float64"),
     slow(MANY, LONGEST_JACOBI, 3, "float32"),
