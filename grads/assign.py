@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.export import is_symbolic_dim
 
-from grads.gather import AtPoints, Gather
+from grads.gather import AtPoints
 from grads.kernel import Kernel, Target
 from grads.linear import Indices, Linear
 from grads.points import Points, Shape
@@ -70,31 +72,40 @@ class AssignPoints(AtPoints, Assignment):
 
     def forward(self, target: Target, indices: Indices, operands: Sequence[Array]) -> Array:
         x, value = operands
-        if not self.unique and not target.tuned:  # one CPU writes in order; others may not
-            won = self._winners(indices, x.shape)
-            indices = (jnp.where(won, indices[0], -1), *indices[1:])
-        return Points(target, x.shape, self.axes, indices).scatter(lax.scatter, x, value)
+        if target.tuned or not self._may_collide(indices):  # one CPU writes in order
+            return self.points(target, x.shape, indices).assign(x, value)
+        turn, last = self._turns(indices, x.shape)
+        indices = (jnp.where(self.gather(indices, last) == turn, indices[0], -1), *indices[1:])
+        return Points(target, x.shape, self.axes, indices).assign(x, value)
 
     def erase(self, indices: Indices, x: Array, shape: Shape) -> Array:
-        in_any_order = AssignPoints(self.axes, unique=True)
-        return in_any_order.apply(indices, x, jnp.zeros(shape, x.dtype))
+        if not self._may_collide(indices):
+            return super().erase(indices, x, shape)
+        return jnp.where(self._turns(indices, x.shape)[1] > 0, jnp.zeros((), x.dtype), x)
 
     def read(self, indices: Indices, x: Array, shape: Shape) -> Array:
-        picked = Gather(self.axes).apply(indices, x)
-        if self.unique:
+        picked = self.gather(indices, x)
+        if not self._may_collide(indices):
             return picked
-        return jnp.where(self._winners(indices, x.shape), picked, jnp.zeros((), x.dtype))
+        turn, last = self._turns(indices, x.shape)
+        return jnp.where(self.gather(indices, last) == turn, picked, jnp.zeros((), x.dtype))
 
-    def _winners(self, indices: Indices, shape: Shape) -> Array:
-        """For each write, whether it is the last to its point."""
+    def _rivals(self, indices: Indices) -> list[int]:
+        """The shape of a set of writes that can collide: those that differ on indexed axes."""
         index_shape = jnp.broadcast_shapes(*(index.shape for index in indices))
-        # Only writes that differ along the indexed axes can collide. Turns count from 1.
-        rivals = [size if axis in self.axes else 1 for axis, size in enumerate(index_shape)]
-        turn = (lax.iota("int32", math.prod(rivals)) + 1).reshape(rivals)
-        turn = jnp.broadcast_to(turn, index_shape)
+        return [size if axis in self.axes else 1 for axis, size in enumerate(index_shape)]
+
+    def _may_collide(self, indices: Indices) -> bool:
+        return not self.unique and math.prod(self._rivals(indices)) != 1
+
+    def _turns(self, indices: Indices, shape: Shape) -> tuple[Array, Array]:
+        """Each write's turn among its rivals, from 1; and for each point, its last turn or 0."""
+        index_shape = jnp.broadcast_shapes(*(index.shape for index in indices))
+        count = math.prod(rivals := self._rivals(indices))
+        dtype = "uint32" if is_symbolic_dim(count) else np.min_scalar_type(count)
+        turn = jnp.broadcast_to((lax.iota(dtype, count) + 1).reshape(rivals), index_shape)
         table = [shape[axis] if axis in self.axes else n for axis, n in enumerate(index_shape)]
-        (last,) = ScatterReduce(self.axes, "max")(*indices, jnp.zeros(table, "int32"), turn)
-        return Gather(self.axes).apply(indices, last) == turn
+        return turn, ScatterReduce(self.axes, "max")(*indices, jnp.zeros(table, dtype), turn)[0]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -13,6 +13,7 @@ from grads.assign import Assignment
 from grads.kernel import Target
 from grads.linear import Indices
 from grads.points import Shape, positions_along
+from grads.precision import move_bits
 from grads.repeat import repeat
 
 # From this share of the array on, one fused pass over all of it beats a copy and a partial write.
@@ -28,6 +29,11 @@ class AssignBlock(Assignment):
 
     def forward(self, target: Target, indices: Indices, operands: Sequence[Array]) -> Array:
         x, value = operands
+        if self._is_large(x, value.shape):
+            return self._write(indices, x, value)
+        return move_bits(target, partial(self._write, indices), x, value)
+
+    def _write(self, indices: Indices, x: Array, value: Array) -> Array:
         starts, spans = self._starts(indices), self._spans(value.shape)
         if spans == value.shape:
             return lax.dynamic_update_slice(x, value, starts, allow_negative_indices=False)

@@ -38,19 +38,15 @@ class _CountTies(Reduction):
         along_rows = self.axes == tuple(range(x.ndim - len(self.axes), x.ndim))
         length = math.prod(x.shape[axis] for axis in self.axes)
         if not (target.tuned and along_rows and MIN_VECTOR_ROW <= length < 2**31):
-            return [_attains(x, extreme).astype(x.dtype).sum(self.axes, keepdims=True)]
+            return [(x == extreme).astype(x.dtype).sum(self.axes, keepdims=True)]
         # With two operands XLA fuses the comparisons into the reduction; with one it stores them.
-        equal, missing = lax.reduce(
-            ((x == extreme).astype("int32"), jnp.isnan(x).astype("int32")),
+        at_most, at_least = lax.reduce(
+            ((x <= extreme).astype("int32"), (x >= extreme).astype("int32")),
             (np.int32(0), np.int32(0)),
             lambda a, b: (a[0] + b[0], a[1] + b[1]),
             self.axes,
         )
-        return [(equal + missing).astype(x.dtype).reshape(extreme.shape)]
-
-
-def _attains(x: Array, extreme: Array) -> Array:
-    return (x == extreme) | jnp.isnan(x)  # any NaN makes the extreme NaN
+        return [jnp.minimum(at_most, at_least).astype(x.dtype).reshape(extreme.shape)]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -64,5 +60,7 @@ def _extreme_jvp(largest: bool, axes: tuple[int, ...], primals: Any, tangents: A
     result = extreme(largest, axes, *primals)
     x, peak = lax.stop_gradient((widen(primals[0]), widen(result)))
     (ties,) = _CountTies(axes)(x, peak)
-    moved = jnp.where(_attains(x, peak), widen(tangents[0]), 0).sum(axes, keepdims=True)
-    return result, (moved / ties).astype(result.dtype)
+    # A NaN extreme beats nothing and ties with nothing, so its whole derivative is NaN.
+    beaten = x < peak if largest else x > peak
+    moved = jnp.where(beaten, 0, widen(tangents[0])).sum(axes, keepdims=True)
+    return result, (moved / jnp.where(ties == 0, jnp.nan, ties)).astype(result.dtype)

@@ -8,15 +8,24 @@ operand, as in `take_along_axis`. A position outside its axis reads zero and wri
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from grads.kernel import Target
+from grads.precision import move_bits, widen, widened_dtype
+from grads.rows import add_to_few_rows, gather_rows, scatter_rows
 
 Shape = tuple[int, ...]
+
+# Rows that are a multiple of this many bytes long map to few cache sets, which slows writes down
+# a column of an array of this size or more.
+CROWDED_STRIDE = 2**10
+CROWDED_BYTES = 2**20
+# From rows of this length on, tracking the rows that are hit costs less than widening them all.
+MIN_COMPACT_WIDTH = 16
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,7 @@ class Points:
     shape: Shape
     axes: tuple[int, ...]
     indices: Sequence[Array]
+    in_bounds: bool = False  # the caller has made sure that every position is inside its axis
 
     @property
     def index_shape(self) -> Shape:
@@ -42,7 +52,7 @@ class Points:
         sizes = enumerate(self.index_shape)
         return tuple(axis for axis, size in sizes if size == 1 and axis not in self.axes)
 
-    def in_range(self) -> Array:
+    def _inside(self) -> Array:
         pairs = zip(self.axes, self.indices, strict=True)
         # As unsigned numbers, negative positions are too large as well.
         inside = [index.astype("uint32") < _uint32(self.shape[axis]) for axis, index in pairs]
@@ -53,15 +63,30 @@ class Points:
             return jnp.zeros_like(x, shape=self.picked_shape)
         if self._by_rows:
             rows, width = self._rows()
-            by_row = lax.GatherDimensionNumbers((1,), (0,), (0,))
-            table = x.reshape(-1, width)
-            picked = lax.gather(table, rows.reshape(-1, 1), by_row, (1, width), mode="clip")
+            picked = gather_rows(x.reshape(-1, width), rows.reshape(-1))
         else:
             starts, numbers = self._index_tuples()
             windows = self.window_axes
             sizes = [size if axis in windows else 1 for axis, size in enumerate(self.shape)]
             picked = lax.gather(x, starts, lax.GatherDimensionNumbers(*numbers), sizes, mode="clip")
-        return jnp.where(self.in_range(), picked.reshape(self.picked_shape), jnp.zeros((), x.dtype))
+        picked = picked.reshape(self.picked_shape)
+        if self.in_bounds:
+            return picked
+        return jnp.where(self._inside(), picked, jnp.zeros((), x.dtype))
+
+    def assign(self, x: Array, updates: Array) -> Array:
+        return move_bits(self.target, partial(self.scatter, lax.scatter), x, updates)
+
+    def add(self, x: Array, updates: Array) -> Array:
+        """Half precision is summed in float32 and rounded once."""
+        is_half = widened_dtype(x.dtype) != x.dtype
+        if is_half and self._by_rows and 0 < updates.size < x.size:
+            rows, width = self._rows()
+            if width >= MIN_COMPACT_WIDTH:
+                added = add_to_few_rows(x.reshape(-1, width), self._masked(rows), updates)
+                return added.reshape(x.shape)
+        add = lax.scatter_max if x.dtype == bool else lax.scatter_add
+        return self.scatter(add, widen(x), widen(updates)).astype(x.dtype)
 
     def scatter(self, combine: Callable[..., Array], x: Array, updates: Array) -> Array:
         """`x` with `updates` combined into it by `lax.scatter` or one of its reducing kin."""
@@ -70,13 +95,26 @@ class Points:
         if not self._by_rows:
             starts, numbers = self._index_tuples()
             return combine(x, starts, updates, lax.ScatterDimensionNumbers(*numbers), mode="drop")
+        if self._is_crowded(x.dtype.itemsize):  # a cache line between rows spreads them out
+            spaced = jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, 64 // x.dtype.itemsize)])
+            spaced = replace(self, shape=spaced.shape).scatter(combine, spaced, updates)
+            return spaced[..., : self.shape[-1]]
         rows, width = self._rows()
-        inside = self.in_range().reshape(self.index_shape[: rows.ndim])
-        rows = jnp.where(inside, rows, -1).reshape(-1, 1)
-        # This is the form that XLA rewrites every scatter into; given it, XLA copies nothing.
-        by_row = lax.ScatterDimensionNumbers((1, 2), (), (0,))
-        table, updates = x.reshape(-1, width), updates.reshape(-1, 1, width)
-        return combine(table, rows, updates, by_row, mode="drop").reshape(self.shape)
+        result = scatter_rows(combine, x.reshape(-1, width), self._masked(rows), updates)
+        return result.reshape(self.shape)
+
+    def _masked(self, rows: Array) -> Array:
+        """The row numbers in a line, with no position outside its axis left to pass for a row."""
+        if not self.in_bounds and rows.ndim > 1:
+            rows = jnp.where(self._inside().reshape(self.index_shape[: rows.ndim]), rows, -1)
+        return rows.reshape(-1)
+
+    def _is_crowded(self, itemsize: int) -> bool:
+        """Whether many single elements go to scattered rows that share the same cache sets."""
+        size, along_rows = math.prod(self.shape), len(self.shape) - 1 in self.axes
+        if along_rows or self.index_shape[-1] == 1 or 2 * math.prod(self.picked_shape) < size:
+            return False
+        return self.shape[-1] * itemsize % CROWDED_STRIDE == 0 and size * itemsize >= CROWDED_BYTES
 
     @property
     def _by_rows(self) -> bool:

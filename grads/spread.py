@@ -15,6 +15,9 @@ from grads.kernel import Target
 
 Axes = tuple[int, ...]
 
+# The mean's rounding error matters once the mean is this many standard deviations from zero.
+MAX_PLAIN_OFFSET = 128
+
 
 class _Moments(NamedTuple):
     """`x * scale` has the mean `first + offset`; `squares` sums its squared deviations."""
@@ -30,12 +33,15 @@ class _Measure(Reduction):
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         (x,) = args
         if not target.tuned:
-            return self._moments(x, self._scale(x))
-        # Finding the scale costs a pass, so try without; extreme data shows in the result.
-        plain = self._moments(x, None)
-        limits = jnp.finfo(x.dtype)
-        safe = (plain.squares > limits.tiny / limits.eps**2) & (plain.squares < limits.max)
-        return lax.cond(safe.all(), lambda: plain, lambda: self._moments(x, self._scale(x)))
+            return self._with_care(x)
+        # Two plain passes do for most data, and their result shows where they did not.
+        mean = x.mean(self.axes, keepdims=True)
+        squares = _squares(x - mean, self.axes)
+        limits, count = jnp.finfo(x.dtype), math.prod(x.shape[axis] for axis in self.axes)
+        least = jnp.maximum(count * abs(mean / MAX_PLAIN_OFFSET) ** 2, limits.tiny / limits.eps**2)
+        safe = (squares > least) & (squares < limits.max)
+        plain = _Moments(jnp.ones_like(squares), mean, jnp.zeros_like(mean), squares)
+        return lax.cond(safe.all(), lambda: plain, lambda: self._with_care(x))
 
     def _scale(self, x: Array) -> Array:
         """A power of two that brings the largest entry near 1."""
@@ -44,14 +50,17 @@ class _Measure(Reduction):
         largest = jnp.clip(sizes.max(self.axes, keepdims=True), limits.tiny, 1 / limits.tiny)
         return 1 / lax.reduce_precision(largest, limits.nexp, 0)
 
-    def _moments(self, x: Array, scale: Array | None) -> _Moments:
-        scaled = x if scale is None else x * scale.astype(x.dtype)
+    def _with_care(self, x: Array) -> _Moments:
+        scale = self._scale(x)
+        scaled = x * scale.astype(x.dtype)
         # Measuring from the first entry makes constant input exactly zero.
         first = scaled[tuple(slice(1 if a in self.axes else None) for a in range(x.ndim))]
         offset = (scaled - first).mean(self.axes, keepdims=True)
-        deviations = scaled - first - offset
-        squares = _inner(deviations, deviations, self.axes)
-        return _Moments(jnp.ones_like(squares) if scale is None else scale, first, offset, squares)
+        return _Moments(scale, first, offset, _squares(scaled - first - offset, self.axes))
+
+
+def _squares(x: Array, axes: Axes) -> Array:
+    return _inner(x, x, axes)
 
 
 def _inner(a: Array, b: Array, axes: Axes) -> Array:

@@ -46,6 +46,8 @@ _interned = cache(Policy)  # jit compares identical static arguments faster than
 
 
 def index_policy(op: str, mode: str, wrap_negative_indices: bool = True) -> Policy:
+    if wrap_negative_indices is True and mode == "raise":
+        return _interned(op)
     wraps = static_bool(op, "wrap_negative_indices", wrap_negative_indices)
     return _interned(op, one_of(op, "mode", mode, MODES), wraps)
 

@@ -28,17 +28,18 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
             return checks.finish(function(checks, *args))
 
         run.__name__ = function.__name__.lstrip("_")
-        static = (0, *range(2 + operands, function.__code__.co_argcount))
+        first_static = 2 + operands
+        static = (0, *range(first_static, function.__code__.co_argcount))
         compiled = jax.jit(run, static_argnums=static)
 
         @wraps(function)
-        def call(policy: Policy, index: Any, *args: Any) -> Array:
-            for operand in args[:operands]:
-                if isinstance(operand, Tracer) and _can_check_now(index, args[0].shape):
-                    return run(policy, index, *args)
+        def call(*args: Any) -> Array:
+            for operand in args[2:first_static]:
+                if isinstance(operand, Tracer) and _can_check_now(args[1], args[2].shape):
+                    return run(*args)
             try:
-                result = compiled(policy, index, *args)
-                if policy.mode == "raise" and not isinstance(result, Tracer):
+                result = compiled(*args)
+                if args[0].mode == "raise" and not isinstance(result, Tracer):
                     result.block_until_ready()
             except (jax.errors.JaxRuntimeError, ValueError) as error:
                 raised = re.search(rf"\n(\w+Error): ({policy.op}: .*)", str(error))
@@ -52,6 +53,14 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
     return decorate
 
 
+_constant = jax.jit(lambda: 0)
+
+
 def _can_check_now(index: Any, shape: tuple[int, ...]) -> bool:
+    """Whether a program is being staged in which the index and the shape are constants.
+
+    Under an eager `grad` or `vmap` nothing is staged, and the compiled function is much faster.
+    """
     is_traced = any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(index))
-    return not is_traced and not any(map(jax.export.is_symbolic_dim, shape))
+    is_symbolic = any(map(jax.export.is_symbolic_dim, shape))
+    return not is_traced and not is_symbolic and isinstance(_constant(), Tracer)

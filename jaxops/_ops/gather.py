@@ -7,6 +7,7 @@ from jax import Array
 
 from grads.gather import Gather
 from grads.points import picked_shape, positions_along
+from jaxops import _dtypes
 from jaxops import _validate as validate
 from jaxops._checks import Checks, index_policy
 from jaxops._dispatch import checked_jit
@@ -46,14 +47,19 @@ def take_along_axis(
         [[3], [4]]
     """
     op = "take_along_axis"
-    arr = validate.as_array(op, "arr", arr)
+    # An eager call takes microseconds, so usual arguments are checked only while it is traced.
+    if type(axis) is not int or broadcast is not True:
+        axis = validate.static_int(op, "axis", axis)
+        broadcast = validate.static_bool(op, "broadcast", broadcast)
+    if not (isinstance(arr, Array) and isinstance(indices, Array)):
+        arr, indices = validate.as_array(op, "arr", arr), validate.as_index(op, "indices", indices)
     return _take_along_axis(
         index_policy(op, mode, wrap_negative_indices),
-        validate.as_index(op, "indices", indices),
+        indices,
         arr,
-        as_fill_value(op, fill_value, arr),
-        validate.static_int(op, "axis", axis),
-        validate.static_bool(op, "broadcast", broadcast),
+        None if fill_value is None else as_fill_value(op, fill_value, arr),
+        axis,
+        broadcast,
         out_sharding,
     )
 
@@ -97,6 +103,8 @@ def as_fill_value(op: str, fill_value: ArrayInput | None, x: Array) -> Any:
 def _take_along_axis(
     checks: Checks, indices: Any, arr: Array, fill: Any, axis: int, broadcast: bool, sharding: Any
 ) -> Array:
+    validate.require_dtype(checks.op, "arr", arr.dtype)
+    validate.require_dtype(checks.op, "indices", indices.dtype, _dtypes.INTEGER)
     axis = validate.canonical_axis(checks.op, axis, arr.ndim)
     require_aligned(checks.op, arr.shape, indices.shape, axis, broadcast, arr_may_grow=True)
     shape = indices.shape if arr.ndim == 0 else None
@@ -131,7 +139,7 @@ def _read(
 
     def read(positions: Array, x: Array, fill: Any) -> Array:
         axes, points = along_axis(positions, x.shape, axis, broadcast)
-        picked = Gather(axes).apply(points, x)
+        picked = Gather(axes, in_bounds=checks.trusts(indices)).apply(points, x)
         return checks.filled(picked, positions < x.shape[axis], fill)
 
     specs = enumerate(zip(spec_of(positions), spec_of(x), strict=True))

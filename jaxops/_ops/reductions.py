@@ -24,7 +24,7 @@ Axis = int | Sequence[int] | None
 def max(x: ArrayInput, axis: Axis = None, keepdim: bool = False) -> Array:
     """The largest entry over `axis`; None or an empty sequence reduces every axis.
 
-    Ties share the gradient evenly, NaN propagates, and an empty axis raises.
+    Ties share the gradient evenly, NaN propagates to result and gradient, and an empty axis raises.
 
     Examples:
         >>> jax.grad(jaxops.max)(jnp.array([1.0, 3.0, 3.0])).tolist()

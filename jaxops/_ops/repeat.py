@@ -8,7 +8,7 @@ from jax import Array, lax
 from jax.core import Tracer
 from jax.sharding import PartitionSpec
 
-from grads.counting import INT32_MAX, running_total
+from grads.counting import INT32_MAX, total_of
 from grads.points import positions_along
 from grads.repeat import Repeat, RepeatEach
 from jaxops import _validate as validate
@@ -140,7 +140,7 @@ def _repeat_each(
     if not verified:
         counts, sound = strict.require(counts, 0, INT32_MAX, ValueError, _NEGATIVE)
     counts = jnp.maximum(as_int32(counts), 0)
-    total = running_total(counts)[-1] if counts.size else jnp.zeros((), "int32")
+    total = total_of(counts)
     if not verified and not checks.pads:
         checked, right = checks.require(total, size, size, ValueError, _wrong_total(size))
         counts += checked - total

@@ -124,9 +124,10 @@ def _index_add(checks: Checks, index: Any, x: Array, value: Any, alpha: Any, axi
     positions = checks.positions("index", indices, (x.shape or (1,))[axis], axis)
 
     def add(x: Array, positions: Array, value: Array, alpha: Any) -> Array:
-        updates = widen(value.astype(x.dtype)).reshape(shape)
-        updates = updates if alpha is None else updates * alpha
-        total = ScatterAdd((axis,)).apply([positions], widen(jnp.atleast_1d(x)), updates)
+        updates = value.astype(x.dtype).reshape(shape)
+        updates = updates if alpha is None else widen(updates) * alpha
+        scatter = ScatterAdd((axis,), in_bounds=checks.trusts(index))
+        total = scatter.apply([positions], jnp.atleast_1d(x).astype(updates.dtype), updates)
         return total.astype(x.dtype).reshape(x.shape)
 
     return sharded_like(add, x, positions, jnp.asarray(value), alpha)
@@ -164,7 +165,8 @@ def _put_along_axis(
         if not broadcast and values.size != 1:
             values = lax.slice(values, [0] * len(shape), shape)
         if reduce == "assign":
-            result = AssignPoints(axes).apply(points, x, broadcast_to(values, shape))
+            assign = AssignPoints(axes, in_bounds=checks.trusts(indices))
+            result = assign.apply(points, x, broadcast_to(values, shape))
         else:
             updates = broadcast_to(widen(values), shape)
             result = _reduce(reduce, include_self, axis, axes, points, widen(x), updates)
