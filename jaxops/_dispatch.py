@@ -42,7 +42,7 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
                 if args[0].mode == "raise" and not isinstance(result, Tracer):
                     result.block_until_ready()
             except (jax.errors.JaxRuntimeError, ValueError) as error:
-                raised = re.search(rf"\n(\w+Error): ({policy.op}: .*)", str(error))
+                raised = re.search(rf"\n(\w+Error): ({args[0].op}: .*)", str(error))
                 if raised is None:
                     raise
                 raise getattr(builtins, raised[1])(raised[2]) from None

@@ -135,7 +135,7 @@ def test_a_window_is_a_slice_at_a_traced_start(length, size, stride, data):
 
 @given(assignments())
 def test_accumulating_matches_numpy(case):
-    x, index, value = case
+    x, index, _ = case
     arrays = tuple(item for item in index if isinstance(item, np.ndarray))
     expected = x.copy()
     try:

@@ -158,6 +158,6 @@ def test_repeat_pads_or_cuts_in_fill_mode(case, size):
 @few
 @given(repeats())
 def test_repeat_to_second_order(case):
-    x, counts, axis = case
+    x, counts, _ = case
     assume(x.size and counts.any())
     check_grads(lambda x: jnp.sin(jaxops.repeat_interleave(x, *case[1:])), (x,), 2, transforms=())
