@@ -6,3 +6,5 @@ import jax
 SCALAR_RSQRT = jax.__version_info__ < (0, 12)
 # Writing into a bfloat16 array converts all of it to float32 and back.
 WIDENS_BFLOAT16 = jax.__version_info__ < (0, 11)
+# Batched LAPACK calls that run side by side can wait on each other for ever.
+LAPACK_CAN_DEADLOCK = jax.__version_info__ < (0, 12)

@@ -56,9 +56,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     bench.add_argument(
         "--time-limit",
         type=_whole,
-        default=20,
+        default=5,
         metavar="SECONDS",
-        help="for one case (default: 20)",
+        help="for a peer on one case of standard size (default: 5)",
     )
     bench.add_argument("--json", action="store_true", help="print JSON in place of the tables")
     bench.add_argument("--chart", type=Path, metavar="FILE", help="also draw a .png, .svg or .pdf")

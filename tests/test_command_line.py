@@ -65,6 +65,6 @@ def test_bench_reports_and_draws(tmp_path, capsys, monkeypatch):
 
 @pytest.mark.peers
 def test_every_workload_runs_and_agrees_with_pytorch(capsys, monkeypatch):
-    rows = bench(["--peers", "--seed", "1"], capsys, monkeypatch)
+    rows = bench(["--peers", "torch", "--seed", "1"], capsys, monkeypatch)
     assert {row["op"] for row in rows} >= {*registry.OPS}
     assert [row for row in rows if row["timings"]["torch"]["problem"]] == []

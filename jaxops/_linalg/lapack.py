@@ -8,14 +8,13 @@ batch with little work, runs in place.
 from collections.abc import Sequence
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from grads.kernel import Target
+from grads.xla_traits import LAPACK_CAN_DEADLOCK
 from jaxops._linalg.batch import BatchFunction, batch_size, flattened, has_at_least, in_pieces
 
-_CAN_DEADLOCK = jax.__version_info__ < (0, 12)
 # Batch size times `cost`, up to which jaxlib keeps a call on one thread.
 _MOST_WORK = 100_000
 # XLA spreads this many independent calls over its threads. Only the LU gains from that.
@@ -24,14 +23,14 @@ SIDE_BY_SIDE = 16
 
 def is_usable(target: Target, a: Array) -> bool:
     """False for a CPU batch that may be sharded: cutting it into safe calls would gather it."""
-    return not (_CAN_DEADLOCK and target.cpu and target.partitioned and has_at_least(2, a))
+    return not (LAPACK_CAN_DEADLOCK and target.cpu and target.partitioned and has_at_least(2, a))
 
 
 def call(
     target: Target, function: BatchFunction, cost: int, *args: Array, at_once: int = 1
 ) -> Sequence[Array]:
     """Apply `function`, which takes about `cost` multiplications a matrix, to a batch."""
-    if not (_CAN_DEADLOCK and target.cpu and has_at_least(2, args[0])):
+    if not (LAPACK_CAN_DEADLOCK and target.cpu and has_at_least(2, args[0])):
         return function(*args)
     if target.symbolic:
         return flattened(lambda *xs: lax.map(lambda one: function(*one), xs), *args)

@@ -14,7 +14,8 @@ from jaxops.bench.worker import Measurement, Worker
 from jaxops.registry.draw import Draw
 
 ROUNDS = 3  # taking turns spreads a slow spell of the machine over all libraries
-SECONDS_PER_ROUND = 0.04
+SECONDS_PER_ROUND = 0.03
+PATIENCE = 6
 # Of the distance between two fingerprints. Peers sum bfloat16 in bfloat16.
 TOLERANCES = {"float32": 1e-3, "bfloat16": 1e-1}
 
@@ -28,6 +29,10 @@ def measure(
             stack.callback(worker.stop)
         for case in (progress := tqdm(cases, unit="case", delay=2, leave=False)):
             progress.set_description(case.name, refresh=False)
+            for worker in workers:
+                # Only a peer may be given up on early: without jaxops there is no row.
+                patient = worker.library in ("jaxops", "floor") or VARIANTS[case.variant].scale > 1
+                worker.time_limit = time_limit * (PATIENCE if patient else 1)
             operands = case.operands()
             if VARIANTS[case.variant].dtype != "float32" and not any(map(is_float, operands)):
                 continue

@@ -37,7 +37,7 @@ class Measurement:
 
 class Worker:
     def __init__(self, library: str, time_limit: float) -> None:
-        self.library, self._time_limit = library, time_limit
+        self.library, self.time_limit = library, time_limit
         self._pool: Pool | None = None
 
     def prepare(self, *job: Any) -> Measurement:
@@ -59,7 +59,7 @@ class Worker:
             self._pool = multiprocessing.get_context("spawn").Pool(1)
             self._pool.apply(_start, [self.library])
         try:
-            return self._pool.apply_async(function, args).get(self._time_limit)
+            return self._pool.apply_async(function, args).get(self.time_limit)
         except multiprocessing.TimeoutError:
             self.stop()
             return Measurement(problem="hung")
