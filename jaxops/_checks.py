@@ -117,9 +117,12 @@ class Checks:
         return result if fill_value is None else jnp.where(valid, result, fill_value)
 
     def finish(self, result: Array) -> Array:
-        """Ruin `result`, and gradients through it, after a failure that was not raised."""
-        for failed in self._failures:
-            ruin = poison(result.dtype)
+        """Ruin `result`, and gradients through it, after a failure that was not raised.
+
+        Checks made inside `with_result_sharding` belong to its mesh and must be finished there.
+        """
+        while self._failures:
+            failed, ruin = self._failures.pop(), poison(result.dtype)
             if jnp.issubdtype(result.dtype, jnp.inexact):
                 result = _ruined(result, jnp.where(failed != 0, ruin, 1))
             else:

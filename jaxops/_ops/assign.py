@@ -162,6 +162,7 @@ def _set_value(
 ) -> Array:
     def assign(x: Array, value: Array, entries: list[Entry]) -> Array:
         expanded = jnp.expand_dims(x, new_axes)
-        return write(checks, entries, expanded, value.astype(x.dtype), add).reshape(x.shape)
+        written = write(checks, entries, expanded, value.astype(x.dtype), add)
+        return checks.finish(written.reshape(x.shape))
 
     return sharded_like(assign, x, jnp.asarray(value), entries)

@@ -150,4 +150,4 @@ def _repeat_each(
         result = checks.filled(result, positions_along(axis, x.ndim, size) < total, fill)
     if sound is not None:
         result = strict.filled(result, sound.all(), None)
-    return strict.finish(result) if checks.pads else result
+    return strict.finish(result)
