@@ -11,6 +11,7 @@ from grads.gather import ScatterAdd
 from grads.kernel import BatchDims, Kernel, Target
 
 INT32_MAX = 2**31 - 1
+_UNROLL = 4
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,11 @@ class RunningTotal(Kernel):
 def _along_row(row: Array) -> Array:
     """XLA compiles so small a loop into one tight kernel, several times faster than its cumsum."""
 
-    def add(at: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        count = lax.dynamic_slice(row, [at], [1], allow_negative_indices=False)
-        total = _add_up_to_the_limit(state[0], count.astype("uint32"))
-        found = total.astype("int32")
-        return total, lax.dynamic_update_slice(state[1], found, [at], allow_negative_indices=False)
+    def add(total: Array, count: Array) -> tuple[Array, Array]:
+        total = _add_up_to_the_limit(total, count.astype("uint32"))
+        return total, total.astype("int32")
 
-    start = jnp.zeros_like(row[:1], "uint32"), jnp.zeros_like(row)
-    return lax.fori_loop(np.int32(0), np.int32(len(row)), add, start, unroll=4)[1]
+    return lax.scan(add, jnp.zeros_like(row[0], "uint32"), row, unroll=_UNROLL)[1]
 
 
 def running_total(counts: Array) -> Array:
@@ -67,6 +65,5 @@ def sources_of_counts(counts: Array, size: int) -> Array:
     The source of a slot is the number of runs that end at or before it.
     """
     ends = running_total(counts)
-    return running_total(
-        ScatterAdd((0,)).apply([ends], jnp.zeros(size, "int32"), jnp.ones_like(ends))
-    )
+    slots = jnp.zeros(size + -size % _UNROLL, "int32")  # a ragged end would cost a copy
+    return running_total(ScatterAdd((0,)).apply([ends], slots, jnp.ones_like(ends)))[:size]

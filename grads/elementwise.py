@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from grads.kernel import Kernel, Target
 from grads.precision import widen
-from grads.xla_traits import SCALAR_RSQRT
+from grads.xla_traits import SCALAR_MATH
 
 # 1 / 2π in pieces of 28 bits and a remainder. A float32 times a piece is exact in float64.
 _TURNS_PER_RADIAN_BITS = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E4107F9458EA  # × 2**224
@@ -30,7 +30,7 @@ class _Wave(Kernel):
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         (x,) = args
-        if not target.cpu:
+        if not (target.cpu and SCALAR_MATH):
             return [lax.cos(x) if self.cosine else lax.sin(x)]
         with jax.enable_x64(True):  # for this kernel's own arithmetic only
             wide = x.astype("float64")
@@ -95,7 +95,7 @@ cos.defjvps(lambda tangent, _, x: cos_grad(x, tangent))
 class _Rsqrt(Kernel):
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         (x,) = args
-        if not (target.cpu and SCALAR_RSQRT) or x.dtype.kind == "c":
+        if not (target.cpu and SCALAR_MATH) or x.dtype.kind == "c":
             return [lax.rsqrt(x)]
         # The maximum changes no root; it keeps XLA from turning this back into its scalar rsqrt.
         return [1 / jnp.maximum(lax.sqrt(x), -1)]

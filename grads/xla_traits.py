@@ -2,8 +2,8 @@
 
 import jax
 
-# rsqrt runs one element at a time.
-SCALAR_RSQRT = jax.__version_info__ < (0, 12)
+# sin, cos and rsqrt run one element at a time.
+SCALAR_MATH = jax.__version_info__ < (0, 12)
 # Writing into a bfloat16 array converts all of it to float32 and back.
 WIDENS_BFLOAT16 = jax.__version_info__ < (0, 11)
 # Batched LAPACK calls that run side by side can wait on each other for ever.

@@ -3,7 +3,7 @@
 import builtins
 import re
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 import jax
@@ -39,7 +39,7 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
                     return run(*args)
             try:
                 result = compiled(*args)
-                if args[0].mode == "raise" and not isinstance(result, Tracer):
+                if _may_fail_later() and args[0].mode == "raise" and not isinstance(result, Tracer):
                     result.block_until_ready()
             except (jax.errors.JaxRuntimeError, ValueError) as error:
                 raised = re.search(rf"\n(\w+Error): ({args[0].op}: .*)", str(error))
@@ -51,6 +51,11 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
         return call
 
     return decorate
+
+
+@cache
+def _may_fail_later() -> bool:
+    return jax.default_backend() != "cpu"  # on CPU a program with a callback is synchronous
 
 
 _constant = jax.jit(lambda: 0)
