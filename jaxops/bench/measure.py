@@ -13,8 +13,8 @@ from jaxops.bench.results import Row, Timing
 from jaxops.bench.worker import Measurement, Worker
 from jaxops.registry.draw import Draw
 
-ROUNDS = 3  # taking turns spreads a slow spell of the machine over all libraries
-SECONDS_PER_ROUND = 0.03
+ROUNDS = 5  # taking turns spreads a slow spell of the machine over all libraries
+SECONDS_PER_ROUND = 0.02
 PATIENCE = 6
 # Of the distance between two fingerprints. Peers sum bfloat16 in bfloat16.
 TOLERANCES = {"float32": 1e-3, "bfloat16": 1e-1}

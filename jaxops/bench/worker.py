@@ -17,6 +17,7 @@ import numpy as np
 from jaxops.bench.libraries import LIBRARIES, Program
 
 BINS = 4093  # a prime, so that an entry in the wrong place lands in another bin
+_NAP = 0.005  # seconds; longer than a scheduler tick, at which a thread's CPU time is counted
 # Whether glibc gives a large array fresh pages, at ten times the cost of filling it, depends on
 # what was freed before. With these settings every library always gets used ones.
 _KEEP_PAGES = (
@@ -59,10 +60,12 @@ class Worker:
             self._pool = multiprocessing.get_context("spawn").Pool(1)
             self._pool.apply(_start, [self.library])
         try:
-            return self._pool.apply_async(function, args).get(self.time_limit)
+            answer = self._pool.apply_async(function, args).get(self.time_limit)
         except multiprocessing.TimeoutError:
             self.stop()
             return Measurement(problem="hung")
+        self._pool.apply(_wait_until_idle)
+        return answer
 
 
 # The rest runs in the worker's process.
@@ -77,6 +80,15 @@ def _start(library: str) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # Paddle's handler prints a crash report
     else:
         jax.jit(abs)(1.0)  # the first compilation also pays for starting the compiler
+
+
+def _wait_until_idle() -> None:
+    """OpenMP's threads spin for up to 0.2 s after a call, which would slow the next library."""
+    for _ in range(100):
+        busy_before = time.process_time()
+        time.sleep(_NAP)
+        if time.process_time() - busy_before < _NAP / 4:
+            return
 
 
 def _prepare(library: str, job: Sequence[Any]) -> Measurement:
