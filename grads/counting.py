@@ -59,11 +59,13 @@ def _add_up_to_the_limit(a: Array, b: Array) -> Array:
     return lax.min(a + b, np.uint32(INT32_MAX))
 
 
-def sources_of_counts(counts: Array, size: int) -> Array:
-    """Position `i`, `counts[i]` times, cut to `size` or padded with `len(counts)`.
+def sources_of_counts(counts: Array, axis: int, size: int) -> Array:
+    """Along `axis`, position `i`, `counts[i]` times, cut to `size` or padded with the length.
 
     The source of a slot is the number of runs that end at or before it.
     """
-    ends = running_total(counts)
-    slots = jnp.zeros(size + -size % _UNROLL, "int32")  # a ragged end would cost a copy
-    return running_total(ScatterAdd((0,)).apply([ends], slots, jnp.ones_like(ends)))[:size]
+    ends = running_total(jnp.moveaxis(counts, axis, -1))
+    # A ragged end would cost a copy.
+    slots = jnp.zeros((*ends.shape[:-1], size + -size % _UNROLL), "int32")
+    marks = ScatterAdd((ends.ndim - 1,)).apply([ends], slots, jnp.ones_like(ends))
+    return jnp.moveaxis(running_total(marks)[..., :size], -1, axis)

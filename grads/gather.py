@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -48,6 +48,8 @@ class Gather(AtPoints):
 @dataclass(frozen=True)
 class ScatterAdd(AtPoints):
     """Operands `x` and `updates`, which has the shape that `Gather` would give."""
+
+    makes_nan: ClassVar[bool] = True
 
     @property
     def arity(self) -> int:

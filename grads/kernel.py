@@ -8,13 +8,16 @@ primitives, which can change between releases.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+
+from grads.bounded_jit import bounded_jit
 
 BatchDims = tuple[int | None, ...]
 
@@ -26,6 +29,8 @@ class Target:
     cpu: bool = False
     partitioned: bool = False  # XLA will split the program over several devices
     symbolic: bool = False  # some sizes are unknown, as under `jax.export`
+    exported: bool = False
+    can_raise: bool = True  # an error in a host callback stops the program; a TPU may run on
 
     @property
     def tuned(self) -> bool:
@@ -43,11 +48,18 @@ class Kernel:
     A kernel has no derivative unless it defines `jvp` or is called from a custom rule.
     """
 
+    makes_nan: ClassVar[bool] = True  # false for a kernel that only moves data
+
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         raise NotImplementedError
 
+    def run_eagerly(self, *args: Array) -> Sequence[Array]:
+        with jax.disable_jit(False):
+            return _compiled(self, *args)
+
     def __call__(self, *args: Array) -> list[Array]:
-        return _kernel_p.bind(*vary_together(*args), kernel=self)
+        results = _kernel_p.bind(*vary_together(*args), kernel=self)
+        return list(map(_shown_to_checkify, results)) if self.makes_nan else results
 
     def result_types(self, *types: ShapedArray) -> Sequence[Any]:
         return jax.make_jaxpr(partial(self.run, PORTABLE))(*types).out_avals
@@ -113,14 +125,23 @@ def vary_together(*arrays: Array) -> list[Array]:
     ]
 
 
-@partial(jax.jit, static_argnums=0)
+def _shown_to_checkify(x: Array) -> Array:
+    """`checkify` looks for NaN after JAX's own primitives alone. XLA removes a pad by nothing."""
+    if not jnp.issubdtype(x.dtype, jnp.inexact):
+        return x
+    return lax.pad(x, x.dtype.type(0), [(0, 0, 0)] * x.ndim)
+
+
+@bounded_jit(0)
 def _compiled(kernel: Kernel, *args: Array) -> list[Array]:
     return kernel(*args)
 
 
-def _run_eagerly(*args: Array, kernel: Kernel) -> list[Array]:
-    with jax.disable_jit(False):
-        return _compiled(kernel, *args)
+def _batch(_: Any, args: Sequence[Array], dims: Sequence[int | None], kernel: Kernel) -> Any:
+    if any(dim is not None for dim in dims):
+        return kernel.batch(args, tuple(dims))
+    results = kernel(*args)
+    return results, [None] * len(results)
 
 
 def _lower(cpu: bool, context: Any, *values: Any, kernel: Kernel) -> Any:
@@ -131,14 +152,16 @@ def _lower(cpu: bool, context: Any, *values: Any, kernel: Kernel) -> Any:
         partitioned = devices.num_devices > 1
     sizes = [size for aval in (*context.avals_in, *context.avals_out) for size in aval.shape]
     symbolic = any(map(jax.export.is_symbolic_dim, sizes))
-    return kernel.lower(Target(cpu, partitioned, symbolic), context, *values)
+    exported = context.module_context.lowering_parameters.for_export
+    can_raise = {*context.module_context.platforms} <= {"cpu", "cuda", "rocm"}
+    return kernel.lower(Target(cpu, partitioned, symbolic, exported, can_raise), context, *values)
 
 
 _kernel_p = Primitive("jaxops_kernel")
 _kernel_p.multiple_results = True
-_kernel_p.def_impl(_run_eagerly)
+_kernel_p.def_impl(lambda *args, kernel: kernel.run_eagerly(*args))
 _kernel_p.def_abstract_eval(lambda *types, kernel: kernel.result_types(*types))
-batching.primitive_batchers[_kernel_p] = lambda args, dims, kernel: kernel.batch(args, tuple(dims))
+batching.fancy_primitive_batchers[_kernel_p] = _batch
 ad.primitive_jvps[_kernel_p] = lambda args, tangents, kernel: kernel.jvp(args, tangents)
 ad.primitive_transposes[_kernel_p] = lambda cts, *args, kernel: kernel.transpose(cts, args)
 mlir.register_lowering(_kernel_p, partial(_lower, False))

@@ -8,7 +8,7 @@ The transpose of a transpose is the kernel again, which gives every higher order
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,8 @@ Indices = tuple[Array, ...]
 @dataclass(frozen=True)
 class Linear(Kernel):
     """A kernel of indices, then `arity` operands of one dtype; it is linear in the operands."""
+
+    makes_nan: ClassVar[bool] = False
 
     @property
     def arity(self) -> int:
@@ -102,6 +104,7 @@ _with_rule.defvjp(_rule_forward, _rule_backward)
 class _Transposed(Linear):
     """The custom VJP of `inner` for operands of `shapes`."""
 
+    makes_nan: ClassVar[bool] = True
     inner: Linear
     shapes: tuple[tuple[int, ...], ...]
 

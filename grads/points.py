@@ -157,5 +157,10 @@ def positions_along(axis: int, rank: int, length: int) -> Array:
     return lax.broadcasted_iota("int32", [length if a == axis else 1 for a in range(rank)], axis)
 
 
+def along(axis: int, rank: int, vector: Array) -> Array:
+    """A vector as an index array that lies along `axis`."""
+    return vector.reshape([vector.size if a == axis else 1 for a in range(rank)])
+
+
 def _uint32(size: int) -> Array:
     return jnp.asarray(size).astype("uint32")

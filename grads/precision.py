@@ -11,8 +11,9 @@ from grads.xla_traits import WIDENS_BFLOAT16
 
 
 def widened_dtype(dtype: np.dtype) -> np.dtype:
-    """float32 for float16 and bfloat16; any other dtype unchanged."""
-    return np.dtype("float32") if dtype in (jnp.float16, jnp.bfloat16) else dtype
+    """float32 for narrower floats; any other dtype unchanged."""
+    is_narrow = jnp.issubdtype(dtype, jnp.floating) and dtype.itemsize < 4
+    return np.dtype("float32") if is_narrow else dtype
 
 
 def move_bits(target: Target, move: Callable[..., Array], x: Array, value: Array) -> Array:

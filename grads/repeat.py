@@ -13,6 +13,7 @@ from grads.counting import sources_of_counts
 from grads.gather import Gather, ScatterAdd
 from grads.kernel import Target
 from grads.linear import Indices, Linear
+from grads.points import along
 from grads.precision import widen
 
 # XLA's CPU reductions are slow over a short axis; up to here, adding slices is faster.
@@ -46,19 +47,26 @@ class Repeat(Linear):
 
 @dataclass(frozen=True)
 class RepeatEach(Linear):
-    """The one index holds a count per element; the result is cut or zero-padded to `size`."""
+    """The one index holds counts along `axis`; the result is cut or zero-padded to `size`."""
 
     axis: int
     size: int
 
+    @property
+    def broadcasts_operand(self) -> bool:
+        return True
+
     def forward(self, target: Target, indices: Indices, operands: Sequence[Array]) -> Array:
-        (x,) = operands
-        return Gather((self.axis,)).apply([_sources(indices[0], self.size, self.axis, x.ndim)], x)
+        sources = sources_of_counts(indices[0], self.axis, self.size)
+        return Gather((self.axis,)).apply([sources], *operands)
 
     def backward(
         self, indices: Indices, operands: Sequence[Array], cotangent: Array
     ) -> Sequence[Array]:
         return [repeat_interleave_grad(operands[0], indices[0], cotangent, self.axis)]
+
+    def batched(self, size: int) -> Self:
+        return replace(self, axis=self.axis + 1)
 
 
 def repeat_interleave_grad(x: Array, repeats: int | Array, out_grad: Array, axis: int) -> Array:
@@ -71,7 +79,9 @@ def repeat_interleave_grad(x: Array, repeats: int | Array, out_grad: Array, axis
     """
     axis %= x.ndim
     if jnp.ndim(repeats):
-        sources = _sources(jnp.asarray(repeats, "int32"), out_grad.shape[axis], axis, x.ndim)
+        counts = jnp.asarray(repeats, "int32")
+        counts = counts if counts.ndim == x.ndim else along(axis, x.ndim, counts)
+        sources = sources_of_counts(counts, axis, out_grad.shape[axis])
         return ScatterAdd((axis,)).apply([sources], jnp.zeros_like(x, out_grad.dtype), out_grad)
     times = int(repeats)
     copies = widen(out_grad).reshape(*x.shape[: axis + 1], times, *x.shape[axis + 1 :])
@@ -79,8 +89,3 @@ def repeat_interleave_grad(x: Array, repeats: int | Array, out_grad: Array, axis
         return copies.sum(axis + 1).astype(out_grad.dtype)
     slices = [lax.index_in_dim(copies, k, axis + 1, keepdims=False) for k in range(times)]
     return reduce(operator.add, slices).astype(out_grad.dtype)
-
-
-def _sources(counts: Array, size: int, axis: int, rank: int) -> Array:
-    shape = [size if a == axis else 1 for a in range(rank)]
-    return sources_of_counts(counts, size).reshape(shape)

@@ -1,7 +1,7 @@
 """PaddlePaddle's tensor ops for JAX."""
 
 from jaxops import linalg
-from jaxops._checks import runtime_checks
+from jaxops._checks import runtime_checks, set_runtime_checks
 from jaxops._ops.arange import arange
 from jaxops._ops.assign import index_put, set_value, slice_scatter
 from jaxops._ops.elementwise import cos, rsqrt, sin
@@ -54,6 +54,7 @@ __all__ = [
     "repeat_interleave",
     "rsqrt",
     "runtime_checks",
+    "set_runtime_checks",
     "set_value",
     "sin",
     "slice_scatter",

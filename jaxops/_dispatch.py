@@ -1,18 +1,30 @@
 """How an op with run-time checks is called, eagerly or under a trace."""
 
 import builtins
+import os
 import re
-from collections.abc import Callable
-from functools import cache, wraps
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, ClassVar
 
 import jax
 from jax import Array
 from jax.core import Tracer
+from jax.extend import source_info_util
+from jax.extend.core import find_top_trace
 
+from grads.bounded_jit import bounded_jit
+from grads.kernel import BatchDims, Kernel, Target
 from jaxops._checks import Checks, Policy
+from jaxops._keys import on_key_data
 
 Function = Callable[..., Array]
+
+source_info_util.register_exclusion(os.path.dirname(__file__) + os.sep)
+with jax.core.eval_context():
+    _NO_TRANSFORM = find_top_trace(())
+_constant = jax.jit(lambda: 0)
 
 
 def checked_jit(operands: int) -> Callable[[Function], Function]:
@@ -23,49 +35,68 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
     """
 
     def decorate(function: Function) -> Function:
-        def run(policy: Policy, *args: Any) -> Array:
-            checks = Checks(policy)
-            return checks.finish(function(checks, *args))
+        first_static = 2 + operands
+
+        def run(policy: Policy, index: Any, *args: Any) -> Array:
+            def checked(holds_keys: bool, *arrays: Any) -> Array:
+                checks = Checks(policy, holds_keys)
+                return checks.finish(function(checks, index, *arrays, *args[operands:]))
+
+            return on_key_data(checked, *args[:operands])
 
         run.__name__ = function.__name__.lstrip("_")
-        first_static = 2 + operands
-        static = (0, *range(first_static, function.__code__.co_argcount))
-        compiled = jax.jit(run, static_argnums=static)
+        compiled = bounded_jit(0, *range(first_static, function.__code__.co_argcount))(run)
+
+        def staged(policy: Policy, index: Any, *args: Any) -> Array:
+            # No Python frame is left when compiled code fails, so the message holds the caller's.
+            policy = policy._replace(caller=source_info_util.summarize(source_info_util.current()))
+            check_now = operands and _are_constants(index, args[0].shape)
+            return (run if check_now else compiled)(policy, index, *args)
 
         @wraps(function)
         def call(*args: Any) -> Array:
-            for operand in args[2:first_static]:
-                if isinstance(operand, Tracer) and _can_check_now(args[1], args[2].shape):
-                    return run(*args)
+            is_plain = find_top_trace(()) is _NO_TRANSFORM
+            # Under an eager `grad` or `vmap` nothing is staged.
+            if not is_plain and isinstance(_constant(), Tracer):
+                return staged(*args)
             try:
                 result = compiled(*args)
-                if _may_fail_later() and args[0].mode == "raise" and not isinstance(result, Tracer):
-                    result.block_until_ready()
+                if not is_plain:
+                    return _Wait()(result)[0]
+                return result.block_until_ready() if args[0].mode == "raise" else result
             except (jax.errors.JaxRuntimeError, ValueError) as error:
                 raised = re.search(rf"\n(\w+Error): ({args[0].op}: .*)", str(error))
                 if raised is None:
                     raise
                 raise getattr(builtins, raised[1])(raised[2]) from None
-            return result
 
         return call
 
     return decorate
 
 
-@cache
-def _may_fail_later() -> bool:
-    return jax.default_backend() != "cpu"  # on CPU a program with a callback is synchronous
-
-
-_constant = jax.jit(lambda: 0)
-
-
-def _can_check_now(index: Any, shape: tuple[int, ...]) -> bool:
-    """Whether a program is being staged in which the index and the shape are constants.
-
-    Under an eager `grad` or `vmap` nothing is staged, and the compiled function is much faster.
-    """
+def _are_constants(index: Any, shape: tuple[int, ...]) -> bool:
     is_traced = any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(index))
-    is_symbolic = any(map(jax.export.is_symbolic_dim, shape))
-    return not is_traced and not is_symbolic and isinstance(_constant(), Tracer)
+    return not is_traced and not any(map(jax.export.is_symbolic_dim, shape))
+
+
+@dataclass(frozen=True)
+class _Wait(Kernel):
+    """`block_until_ready` for an array that an eager `grad` or `vmap` has wrapped."""
+
+    makes_nan: ClassVar[bool] = False
+
+    def run_eagerly(self, *args: Array) -> Sequence[Array]:
+        return jax.block_until_ready(args)
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        return args
+
+    def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
+        return self(*args), dims
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        return self(*args), list(tangents)
+
+    def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
+        return cotangents

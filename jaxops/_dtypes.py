@@ -11,6 +11,9 @@ INEXACT = FLOAT + COMPLEX
 NUMBER = INTEGER + INEXACT
 REAL = BOOL + INTEGER + FLOAT
 ALL = BOOL + NUMBER
+# For ops that only move data. "key" stands for every kind of PRNG key.
+STORAGE = ("int4", "uint4", *(name for name in dir(jnp) if name.startswith("float8_")), "key")
+MOVABLE = ALL + STORAGE
 
 
 def inexact_dtype(dtype: np.dtype) -> np.dtype:

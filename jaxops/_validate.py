@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache
+from numbers import Integral
 from typing import Any, cast
 
 import jax
@@ -14,6 +15,7 @@ from jax.core import Tracer
 from jax.export import is_symbolic_dim
 
 from jaxops import _dtypes
+from jaxops._keys import is_key
 
 ArrayInput = jax.typing.ArrayLike | Sequence[Any]
 Shape = tuple[int, ...]
@@ -32,26 +34,76 @@ def as_operand(op: str, name: str, value: Any) -> Any:
         if not -(2**31) <= value < 2**31:
             require_integers_fit(op, name, [value], jax.dtypes.canonicalize_dtype(int))
         return value
+    host = _gathered(op, name, value)
+    if isinstance(host, Array):
+        return host
+    if host.dtype == object:
+        whole = all(isinstance(x, Integral) for x in host.flat)
+        host = _cast(op, name, host, _widest_integer(host) if whole else np.dtype(float))
+    if host.dtype.kind in "iu" and host.size:
+        held_as = jax.dtypes.canonicalize_dtype(host.dtype)
+        if held_as != host.dtype:
+            require_integers_fit(op, name, [int(host.min()), int(host.max())], held_as)
+    return host
+
+
+def _gathered(op: str, name: str, value: Any) -> Any:
+    """Host data as a NumPy array with all its digits, of Python objects if no dtype holds them.
+
+    A list that holds tracers or keys gives a JAX array.
+    """
+    kinds = set(map(type, jax.tree.leaves(value)))
+    _refuse_masked(op, name, *kinds)
     try:
-        if isinstance(value, list | tuple) and _holds_tracer(value):
+        leaves = jax.tree.leaves(value) if kinds - {int, float, bool} else []
+        if any(isinstance(x, Tracer) or is_key(getattr(x, "dtype", bool)) for x in leaves):
             return jnp.asarray(value)
         host = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ValueError(f"{op}: {name} cannot be made into an array: {error}") from None
+    is_list = isinstance(value, list | tuple)
+    if is_list and host.dtype == float and (abs(host) >= 2**53).any():
+        return np.asarray(value, object)  # NumPy reads [2**63, 1] as floats
+    if host.dtype == object and (is_list or kinds == {int}) and kinds and kinds <= {int, float}:
+        return host
     if host.dtype.kind in "OSUMm":
         raise TypeError(
             f"{op}: {name} must be an array, a scalar or a nested list of numbers of at most "
             f"64 bits, got {type(value).__name__} (dtype {host.dtype})"
         )
-    if not host.dtype.isnative:
-        host = host.astype(host.dtype.newbyteorder("="))
-    if host.dtype.kind in "iu" and host.size:
-        held_as = jax.dtypes.canonicalize_dtype(host.dtype)
-        if held_as != host.dtype:
-            require_integers_fit(op, name, [int(host.min()), int(host.max())], held_as)
-    elif host.dtype.char in "gG":
+    if host.dtype.char in "gG":
         require_dtype(op, name, host.dtype)
-    return host
+    return host if host.dtype.isnative else host.astype(host.dtype.newbyteorder("="))
+
+
+def _refuse_masked(op: str, name: str, *kinds: type) -> None:
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        raise TypeError(
+            f"{op}: {name} is a NumPy masked array, whose mask JAX cannot hold; "
+            "pass .filled(value) or .compressed()"
+        )
+
+
+def _widest_integer(host: np.ndarray) -> np.dtype:
+    return jax.dtypes.canonicalize_dtype("int64" if host.min() < 0 else "uint64")
+
+
+def _cast(op: str, name: str, host: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """`host` in `dtype`, with one rounding; floats overflow to inf if the dtype has it."""
+    if host.dtype == dtype:
+        return host
+    if host.dtype.name in _dtypes.STORAGE:  # NumPy casts these only to its own dtypes
+        host = host.astype("float32")
+    with np.errstate(over="ignore", invalid="ignore"):
+        if jnp.issubdtype(dtype, jnp.integer) and host.size:
+            ends = [np.asarray(end).item() for end in (host.min(), host.max())]
+            require_integers_fit(op, name, ends, dtype)
+        result = host.astype(dtype)
+        if dtype.name.startswith("float8") and (lost := (result != result) & (host == host)).any():
+            raise OverflowError(
+                f"{op}: {name} holds {host[lost][0]}, which does not fit {dtype}; scale it first"
+            )
+    return result
 
 
 def as_array(op: str, name: str, value: Any, dtypes: Sequence[str] = _dtypes.ALL) -> Array:
@@ -73,26 +125,21 @@ def as_index(op: str, name: str, value: Any, dtypes: Sequence[str] = _dtypes.INT
 
 
 def as_value(op: str, name: str, value: Any, dtype: np.dtype) -> Any:
-    """`value`, ready to be cast to `dtype`. Python numbers are cast now, exactly or not at all."""
-    is_python = isinstance(value, int | float | complex | list | tuple)
-    with jax.enable_x64(True) if is_python and not _holds_tracer([value]) else nullcontext():
-        host = value if type(value) is int else as_operand(op, name, value)
-    if not isinstance(host, Array):
-        host = np.asarray(float(host) if type(host) is int and dtype.kind not in "iu" else host)
-    if host.dtype != object:
-        require_dtype(op, name, host.dtype)
-    if host.dtype.kind == "c" and dtype.kind != "c":
+    """`value`, ready to be cast to `dtype`. Host data is cast now, in one step or not at all."""
+    if not isinstance(value, Array):
+        value = np.asarray(value) if type(value) is float else _gathered(op, name, value)
+    if value.dtype == dtype:
+        return value
+    if is_key(dtype) or is_key(value.dtype):
+        raise TypeError(f"{op}: {name} is {value.dtype}, but the array is {dtype}; keys do not mix")
+    if value.dtype != object:
+        require_dtype(op, name, value.dtype, _dtypes.MOVABLE)
+    if value.dtype.kind == "c" and dtype.kind != "c":
         raise TypeError(
             f"{op}: {name} is complex but the array is {dtype}; "
             "take its real part, or make the array complex"
         )
-    if not is_python or isinstance(host, Array):
-        return host
-    if dtype.kind in "iu" and host.size:
-        extremes = [np.asarray(extreme).item() for extreme in (host.min(), host.max())]
-        require_integers_fit(op, name, extremes, dtype)
-    with np.errstate(over="ignore"):
-        return host.astype(dtype)
+    return value if isinstance(value, Array) else _cast(op, name, value, dtype)
 
 
 def as_scalar(op: str, name: str, value: Any, dtype: np.dtype) -> Any:
@@ -100,7 +147,8 @@ def as_scalar(op: str, name: str, value: Any, dtype: np.dtype) -> Any:
     scalar = as_value(op, name, value, dtype)
     if scalar.size != 1:
         raise ValueError(f"{op}: {name} must be one number, got shape {scalar.shape}")
-    return scalar.reshape(()).astype(dtype)
+    scalar = scalar.reshape(())
+    return scalar if scalar.dtype == dtype else scalar.astype(dtype)
 
 
 def as_number(op: str, name: str, value: Any, dtypes: Sequence[str] = _dtypes.REAL) -> Any:
@@ -121,7 +169,7 @@ def _holds_tracer(values: Sequence[Any]) -> bool:
 
 def require_integers_fit(op: str, name: str, values: Sequence[Any], dtype: np.dtype) -> None:
     """Each of the Python numbers, once truncated, must be a value of the integer `dtype`."""
-    limits = np.iinfo(dtype)
+    limits = jnp.iinfo(dtype)
     for value in values:
         if not limits.min - 1 < value < limits.max + 1:
             capped = limits.bits == 32 and not jax.enable_x64.value
@@ -131,15 +179,22 @@ def require_integers_fit(op: str, name: str, values: Sequence[Any], dtype: np.dt
 
 @cache
 def _dtype_set(names: tuple[str, ...]) -> frozenset[np.dtype]:
-    return frozenset(map(jnp.dtype, names))
+    return frozenset(jnp.dtype(name) for name in names if name != "key")
 
 
 def require_dtype(op: str, name: str, dtype: Any, dtypes: Sequence[str] = _dtypes.ALL) -> None:
-    if dtype not in _dtype_set(tuple(dtypes)):
-        raise TypeError(
-            f"{op}: {name} has dtype {dtype}, expected one of {', '.join(dtypes)}; "
-            "convert it with .astype()"
-        )
+    if dtype in _dtype_set(tuple(dtypes)) or ("key" in dtypes and is_key(dtype)):
+        return
+    remedy = "convert it with .astype()"
+    if is_key(dtype):
+        remedy = "a PRNG key is not a number, so draw some with it, as in jax.random.randint"
+    elif dtype == np.dtype(bool) and name.startswith("ind"):
+        remedy = "for the positions of a mask, use jnp.flatnonzero, with size= under jit"
+    elif dtype.kind == "c":
+        remedy = "take its real part or its absolute value"
+    raise TypeError(
+        f"{op}: {name} has dtype {dtype}, expected one of {', '.join(dtypes)}; {remedy}"
+    )
 
 
 def as_dtype(op: str, dtype: Any, dtypes: Sequence[str] = _dtypes.ALL) -> np.dtype:
@@ -154,6 +209,7 @@ def as_dtype(op: str, dtype: Any, dtypes: Sequence[str] = _dtypes.ALL) -> np.dty
 
 
 def require_static(op: str, name: str, value: Any) -> None:
+    _refuse_masked(op, name, type(value))
     if isinstance(value, Tracer):
         raise TypeError(
             f"{op}: {name} must be static, got a traced value; pass a Python value, "

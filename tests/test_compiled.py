@@ -1,8 +1,10 @@
 """What the ops compile to, and when."""
 
+import gc
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from support import bound_samples, every_op, with_gradients
 
 import grads
 import jaxops
+from grads import bounded_jit
 
 
 @every_op
@@ -100,3 +103,28 @@ print(*sorted({name.split(".")[0] for name in set(sys.modules) - loaded}))
 """
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert {*loaded} - sys.stdlib_module_names <= {"grads", "jax", "jaxlib", "jaxops", "numpy"}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, n: jaxops.repeat_interleave(x, n, 0, output_size=16, mode="fill"),
+        lambda x, n: jaxops.index_select(x, n[:16]),
+    ],
+)
+def test_an_array_that_a_batch_shares_is_not_copied_for_each_row(function):
+    x, counts = jax.ShapeDtypeStruct((5000, 512), "f4"), jax.ShapeDtypeStruct((256, 5000), "i4")
+    gradient = jax.jit(jax.grad(lambda *a: (jax.vmap(function, (None, 0))(*a) ** 2).sum()))
+    assert gradient.lower(x, counts).compile().memory_analysis().temp_size_in_bytes < 30e6
+
+
+def test_an_eager_loop_over_new_shapes_keeps_few_programs(monkeypatch):
+    monkeypatch.setattr(bounded_jit, "MAX_PROGRAMS", 4)
+    monkeypatch.setattr(bounded_jit, "_programs", Counter())
+    x, client = jnp.ones(2), jax.devices()[0].client
+    gc.collect()
+    before = len(client.live_executables())
+    for count in range(12):
+        assert jaxops.repeat_interleave(x, [count, 1]).shape == (count + 1,)
+    gc.collect()
+    assert len(client.live_executables()) - before <= 4

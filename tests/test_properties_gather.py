@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -161,3 +162,18 @@ def test_repeat_to_second_order(case):
     x, counts, _ = case
     assume(x.size and counts.any())
     check_grads(lambda x: jnp.sin(jaxops.repeat_interleave(x, *case[1:])), (x,), 2, transforms=())
+
+
+@pytest.mark.parametrize("junk", [np.nan, np.inf])
+def test_a_dropped_value_reaches_no_gradient(junk):
+    def added(value, alpha):
+        return jaxops.index_add(jnp.zeros(3), [0, 99], 0, value, alpha, mode="drop").sum()
+
+    def reduced(value, how):
+        return jaxops.put_along_axis(jnp.ones(3), [0, 99], value, 0, how, mode="drop").sum()
+
+    value = jnp.array([2.0, junk])
+    assert jax.grad(added, 1)(value, 3.0) == 2
+    assert jax.grad(added)(value, junk)[1] == 0
+    for how, slope in {"add": 1, "mul": 1, "mean": 0.5, "amax": 1, "amin": 0}.items():
+        assert jax.grad(reduced)(value, how).tolist() == [slope, 0]

@@ -11,10 +11,11 @@ from jax import Array, lax
 from jax.core import Tracer
 
 from grads.counting import INT32_MAX
+from grads.guard import as_int32
 from grads.precision import widened_dtype
 from jaxops import _dtypes
 from jaxops import _validate as validate
-from jaxops._checks import Checks, Policy, as_int32
+from jaxops._checks import Checks, Policy
 from jaxops._dispatch import checked_jit
 from jaxops._validate import ArrayInput
 

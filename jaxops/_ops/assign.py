@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.core import Tracer
 
+from jaxops import _dtypes
 from jaxops import _validate as validate
 from jaxops._checks import Checks, Policy, index_policy
 from jaxops._dispatch import checked_jit
@@ -115,7 +116,7 @@ def slice_scatter(
         [0, 1, 0, 2, 0]
     """
     op = "slice_scatter"
-    x = validate.as_array(op, "x", x)
+    x = validate.as_array(op, "x", x, _dtypes.MOVABLE)
 
     def listed(name: str, values: Any, rank: int) -> tuple[int, ...]:
         given = validate.static_ints(op, name, values)
@@ -140,7 +141,7 @@ def slice_scatter(
 
 def _per_axis(op: str, name: str, values: Any, count: int) -> list[Any]:
     if not isinstance(values, list | tuple):
-        values = values if isinstance(values, Tracer) else np.asarray(values)
+        values = values if isinstance(values, Tracer) else np.asanyarray(values)
         values = list(values.reshape(-1))
     if len(values) != count:
         raise ValueError(
@@ -150,7 +151,7 @@ def _per_axis(op: str, name: str, values: Any, count: int) -> list[Any]:
 
 
 def _assign(policy: Policy, x: Any, name: str, subscript: Any, value: Any, add: bool) -> Array:
-    x = validate.as_array(policy.op, "x", x)
+    x = validate.as_array(policy.op, "x", x, _dtypes.ALL if add else _dtypes.MOVABLE)
     entries, new_axes = parse(policy.op, name, subscript, x.shape)
     value = validate.as_value(policy.op, "value", value, x.dtype)
     return _set_value(policy, entries, x, value, new_axes, add)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from grads.gather import Gather
-from grads.points import picked_shape, positions_along
+from grads.points import along, picked_shape, positions_along
 from jaxops import _dtypes
 from jaxops import _validate as validate
 from jaxops._checks import Checks, index_policy
@@ -52,7 +52,8 @@ def take_along_axis(
         axis = validate.static_int(op, "axis", axis)
         broadcast = validate.static_bool(op, "broadcast", broadcast)
     if not (isinstance(arr, Array) and isinstance(indices, Array)):
-        arr, indices = validate.as_array(op, "arr", arr), validate.as_index(op, "indices", indices)
+        arr = validate.as_array(op, "arr", arr, _dtypes.MOVABLE)
+        indices = validate.as_index(op, "indices", indices)
     return _take_along_axis(
         index_policy(op, mode, wrap_negative_indices),
         indices,
@@ -84,7 +85,7 @@ def index_select(
         [[5, 6], [1, 2]]
     """
     op = "index_select"
-    x = validate.as_array(op, "x", x)
+    x = validate.as_array(op, "x", x, _dtypes.MOVABLE)
     return _index_select(
         index_policy(op, mode, wrap_negative_indices),
         validate.as_index(op, "index", index),
@@ -103,7 +104,7 @@ def as_fill_value(op: str, fill_value: ArrayInput | None, x: Array) -> Any:
 def _take_along_axis(
     checks: Checks, indices: Any, arr: Array, fill: Any, axis: int, broadcast: bool, sharding: Any
 ) -> Array:
-    validate.require_dtype(checks.op, "arr", arr.dtype)
+    validate.require_dtype(checks.op, "arr", arr.dtype, _dtypes.MOVABLE)
     validate.require_dtype(checks.op, "indices", indices.dtype, _dtypes.INTEGER)
     axis = validate.canonical_axis(checks.op, axis, arr.ndim)
     require_aligned(checks.op, arr.shape, indices.shape, axis, broadcast, arr_may_grow=True)
@@ -189,4 +190,4 @@ def index_along(op: str, index: Any, axis: int, rank: int) -> Any:
             f"{op}: index must be 0-d, 1-d or of shape (n, 1), got shape {index.shape}; "
             "flatten it and reshape the result"
         )
-    return index.reshape([index.size if a == axis else 1 for a in range(max(rank, 1))])
+    return along(axis, max(rank, 1), index)

@@ -11,7 +11,9 @@ from jax import Array, lax
 from grads.assign import AssignPoints
 from grads.broadcast import broadcast
 from grads.gather import Gather
+from jaxops import _dtypes
 from jaxops import _validate as validate
+from jaxops._keys import on_key_data
 from jaxops._sharding import with_result_sharding
 from jaxops._validate import ArrayInput
 
@@ -31,7 +33,7 @@ def expand(x: ArrayInput, shape: Sequence[int] | ArrayInput) -> Array:
 
 @partial(jax.jit, static_argnums=1)
 def _expand(x: Array, sizes: tuple[int, ...]) -> Array:
-    x = validate.as_array("expand", "x", x)
+    x = validate.as_array("expand", "x", x, _dtypes.MOVABLE)
     added = len(sizes) - x.ndim
     problem = f"expand: x of shape {x.shape} cannot take shape {list(sizes)}"
     if added < 0:
@@ -43,7 +45,7 @@ def _expand(x: Array, sizes: tuple[int, ...]) -> Array:
         raise ValueError(f"{problem}; only an axis of size 1 can change, and -1 keeps a size")
     shape = (*sizes[:added], *kept)
     validate.require_sane_size("expand", "shape", shape)
-    return broadcast(x, shape)
+    return on_key_data(lambda _, x: broadcast(x, shape), x)
 
 
 def diag(x: ArrayInput, offset: int = 0, padding_value: ArrayInput = 0) -> Array:
@@ -56,7 +58,7 @@ def diag(x: ArrayInput, offset: int = 0, padding_value: ArrayInput = 0) -> Array
         >>> jaxops.diag([1, 2], offset=1, padding_value=9).tolist()
         [[9, 1, 9], [9, 9, 2], [9, 9, 9]]
     """
-    x = validate.as_array("diag", "x", x)
+    x = validate.as_array("diag", "x", x, _dtypes.MOVABLE)
     padding = None
     if x.ndim < 2 and not (type(padding_value) is int and padding_value == 0):
         padding = validate.as_scalar("diag", "padding_value", padding_value, x.dtype)
@@ -83,4 +85,5 @@ def _diag(x: Array, padding: Any, offset: int) -> Array:
         blank = broadcast(jnp.zeros((), x.dtype) if padding is None else padding, shape)
         return AssignPoints((0, 1), unique=True).apply(diagonal(x.size), blank, x.reshape(-1, 1))
 
-    return with_result_sharding(read if x.ndim == 2 else build, jax.P(), x, padding)
+    move = read if x.ndim == 2 else build
+    return on_key_data(lambda _, *args: with_result_sharding(move, jax.P(), *args), x, padding)

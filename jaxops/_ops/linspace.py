@@ -9,11 +9,12 @@ import numpy as np
 from jax import Array, lax
 from jax.core import Tracer
 
+from grads.guard import within
 from grads.interpolation import interpolate, packed
 from grads.precision import widen
 from jaxops import _dtypes
 from jaxops import _validate as validate
-from jaxops._checks import Checks, Policy, within
+from jaxops._checks import Checks, Policy
 from jaxops._dispatch import checked_jit
 from jaxops._validate import ArrayInput
 

@@ -10,7 +10,8 @@ from jax import Array, lax
 
 from grads.assign import AssignPoints
 from grads.counting import INT32_MAX, running_total
-from jaxops._checks import Checks, as_int32, is_on_host, within
+from grads.guard import as_int32, within
+from jaxops._checks import Checks, is_on_host
 from jaxops._ops.subscripts import WRONG_SINGLE, Position, Run, TracedSlice, Window
 
 

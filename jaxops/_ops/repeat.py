@@ -9,10 +9,12 @@ from jax.core import Tracer
 from jax.sharding import PartitionSpec
 
 from grads.counting import INT32_MAX, total_of
-from grads.points import positions_along
+from grads.guard import as_int32
+from grads.points import along, positions_along
 from grads.repeat import Repeat, RepeatEach
+from jaxops import _dtypes
 from jaxops import _validate as validate
-from jaxops._checks import Checks, Policy, as_int32, index_policy
+from jaxops._checks import Checks, index_policy
 from jaxops._dispatch import checked_jit
 from jaxops._ops.gather import as_fill_value
 from jaxops._sharding import spec_of, with_result_sharding
@@ -53,7 +55,7 @@ def repeat_interleave(
         >>> jaxops.repeat_interleave([7, 8], [2, 0], output_size=4, mode="fill").tolist()
         [7, 7, 0, 0]
     """
-    x = validate.as_array(_OP, "x", x)
+    x = validate.as_array(_OP, "x", x, _dtypes.MOVABLE)
     policy = index_policy(_OP, mode)
     if axis is not None:
         axis = validate.canonical_axis(_OP, validate.static_int(_OP, "axis", axis), x.ndim)
@@ -136,7 +138,7 @@ def _repeat_each(
 ) -> Array:
     sound = None
     # Padding excuses a wrong total, but never a negative count.
-    strict = Checks(Policy(_OP)) if checks.pads else checks
+    strict = checks.strict()
     if not verified:
         counts, sound = strict.require(counts, 0, INT32_MAX, ValueError, _NEGATIVE)
     counts = jnp.maximum(as_int32(counts), 0)
@@ -145,7 +147,7 @@ def _repeat_each(
         checked, right = checks.require(total, size, size, ValueError, _wrong_total(size))
         counts += checked - total
         sound = None if sound is None or right is None else sound & right
-    result = RepeatEach(axis, size).apply([counts], x)
+    result = RepeatEach(axis, size).apply([along(axis, x.ndim, counts)], x)
     if checks.pads:
         result = checks.filled(result, positions_along(axis, x.ndim, size) < total, fill)
     if sound is not None:

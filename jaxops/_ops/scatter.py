@@ -22,6 +22,7 @@ from jaxops._sharding import sharded_like
 from jaxops._validate import ArrayInput
 
 REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
+_REDUCIBLE = {"assign": _dtypes.MOVABLE, "amax": _dtypes.REAL, "amin": _dtypes.REAL}
 
 
 def put_along_axis(
@@ -60,7 +61,7 @@ def put_along_axis(
     """
     op = "put_along_axis"
     reduce = validate.one_of(op, "reduce", reduce, REDUCTIONS)
-    arr = validate.as_array(op, "arr", arr, _dtypes.REAL if reduce[:2] == "am" else _dtypes.ALL)
+    arr = validate.as_array(op, "arr", arr, _REDUCIBLE.get(reduce, _dtypes.ALL))
     return _put_along_axis(
         index_policy(op, mode, wrap_negative_indices),
         validate.as_index(op, "indices", indices),
@@ -125,7 +126,11 @@ def _index_add(checks: Checks, index: Any, x: Array, value: Any, alpha: Any, axi
 
     def add(x: Array, positions: Array, value: Array, alpha: Any) -> Array:
         updates = value.astype(x.dtype).reshape(shape)
-        updates = updates if alpha is None else widen(updates) * alpha
+        if alpha is not None:
+            if not checks.trusts(index):  # a dropped NaN must not reach the gradient of alpha
+                is_kept = positions < jnp.atleast_1d(x).shape[axis]
+                updates = jnp.where(is_kept, updates, jnp.zeros((), x.dtype))
+            updates = widen(updates) * alpha
         scatter = ScatterAdd((axis,), in_bounds=checks.trusts(index))
         total = scatter.apply([positions], jnp.atleast_1d(x).astype(updates.dtype), updates)
         return total.astype(x.dtype).reshape(x.shape)
