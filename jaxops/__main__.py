@@ -3,9 +3,11 @@
 import argparse
 import dataclasses
 import importlib.util
+import io
 import json
 import os
 import pkgutil
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,11 +19,32 @@ from jaxops import _dtypes, registry
 from jaxops.bench import report
 from jaxops.bench.cases import VARIANTS, canonical_names, cases
 from jaxops.bench.measure import measure
+from jaxops.bench.results import Row
+from jaxops.bench.worker import on_interrupt
 from jaxops.testing._conformance import check_op, find_device
 from jaxops.testing._op_report import summary
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every encoding has the reports' × and ±
+    parser = _parser()
+    try:
+        try:
+            options = parser.parse_args(argv)
+            return options.run(options)
+        finally:
+            sys.stdout.flush()  # a closed pipe must fail here, not as Python exits
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for what is still buffered
+        return _PIPE_CLOSED
+    except (ValueError, OSError) as error:
+        parser.exit(2, f"jaxops: error: {error}\n")
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="jaxops", description="PaddlePaddle's ops for JAX.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -65,14 +88,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     bench.set_defaults(run=_bench)
 
     command("ops", "Print which op takes which dtype.").set_defaults(run=_ops)
-
-    options = parser.parse_args(argv)
-    try:
-        return options.run(options)
-    except (ValueError, OSError) as error:
-        parser.exit(2, f"jaxops: error: {error}\n")
+    return parser
 
 
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 _MODES = {"both": ("fwd", "rev"), "fwd": ("fwd",), "rev": ("rev",), "none": ()}
 _PEERS = ("torch", "paddle")
 _PICTURES = (".png", ".svg", ".pdf")
@@ -89,6 +108,8 @@ def _ops(options: argparse.Namespace) -> int:
     return 0
 
 
+# JAX would turn a KeyboardInterrupt inside a callback into an error, which counts as a finding.
+@on_interrupt(signal.SIG_DFL)
 def _check(options: argparse.Namespace) -> int:
     ops = [registry.find(name) for name in options.ops or registry.OPS]
     device = find_device(options.device)
@@ -104,7 +125,7 @@ def _check(options: argparse.Namespace) -> int:
         if not callable(implementation):
             raise ValueError(f"--impl {options.impl} is not a function; write MODULE:FUNCTION")
     reports = []
-    for op in (progress := tqdm(ops, unit="op", delay=2, leave=False)):
+    for op in (progress := tqdm(ops, unit="op", delay=2, leave=False, disable=None)):
         progress.set_description(op.name)
         dtypes = options.dtype
         if dtypes and not options.ops:  # each op is checked in those that it has
@@ -138,12 +159,22 @@ def _bench(options: argparse.Namespace) -> int:
     passes = ["forward", "backward"] if options.full or options.forward else ["backward"]
     chosen = list(cases(names, list(variants), options.seed))
     rows = list(measure(chosen, list(peers), passes, options.time_limit))
-    print(json.dumps(report.as_json(rows), indent=2) if options.json else report.as_markdown(rows))
-    if file:
+    text = json.dumps(report.as_json(rows), indent=2) if options.json else report.as_markdown(rows)
+    try:
+        print(text, flush=True)
+    finally:  # a closed pipe does not cost the chart
+        if file:
+            _draw(rows, file)
+    return int(any(row.failed for row in rows))
+
+
+def _draw(rows: Sequence[Row], file: Path) -> None:
+    try:
         from jaxops.bench.chart import chart  # matplotlib is an extra
 
         chart(rows).savefig(file)
-    return int(any(row.failed for row in rows))
+    except Exception as error:
+        raise OSError(f"the report is complete, but {file} was not drawn: {error}") from error
 
 
 if __name__ == "__main__":

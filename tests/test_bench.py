@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from jaxops.bench import report
+from jaxops.bench import measure, report, worker
 from jaxops.bench.cases import VARIANTS, cases
 from jaxops.bench.results import Row, Timing
-from jaxops.bench.worker import Worker
+from jaxops.bench.worker import BINS, Measurement, Worker
 
 
 def row(ours, theirs, torch, floor):
@@ -46,3 +46,17 @@ def test_every_variant_scales_the_job():
 def test_a_worker_past_its_time_limit_is_reported():
     (case,) = cases(["sin"], ["small"], 0)
     assert Worker("jaxops", 0).prepare(case, [np.ones(3)], []).problem == "hung"
+
+
+def test_an_error_without_a_message_costs_only_its_row():
+    assert worker._answer(next, iter([])).problem == "refused: StopIteration"
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_result_that_is_not_finite_agrees_with_no_finite_one(value):
+    (case,) = cases(["sin"], ["small"], 0)
+    finite, other = Measurement(fingerprint=np.ones(BINS)), Measurement(fingerprint=np.ones(BINS))
+    assert measure._agree(case, finite, other)
+    other.fingerprint[7] = value
+    assert not measure._agree(case, finite, other)
+    assert not measure._agree(case, other, finite)

@@ -1,10 +1,18 @@
 import json
 import os
+import signal
+import subprocess
+import sys
+import time
+from importlib import metadata
 
 import pytest
+from tqdm import tqdm
 
 from jaxops import registry
 from jaxops.__main__ import main
+from jaxops.bench import measure
+from jaxops.bench.results import Row, Timing
 
 
 def test_ops_prints_the_table(capsys):
@@ -61,6 +69,90 @@ def test_bench_reports_and_draws(tmp_path, capsys, monkeypatch):
     times = rows[1]["timings"]
     assert rows[1]["speedup"] == times["jax.numpy"]["seconds"] / times["jaxops"]["seconds"]
     assert "<svg" in chart.read_text()
+
+
+@pytest.fixture
+def finished_run(monkeypatch):
+    timings = dict.fromkeys(["jaxops", "jax.numpy", "floor"], Timing(1.0, 0.0))
+    rows = [Row("sin", "2×2", "standard", True, timings)]
+    monkeypatch.setattr("jaxops.__main__.measure", lambda *_: rows)
+
+
+def test_the_report_needs_no_package_metadata(finished_run, capsys, monkeypatch):
+    monkeypatch.setattr(metadata, "version", lambda _: metadata.distribution("no-such-package"))
+    assert main(["bench", "sin"]) == 0
+    assert "jaxops unknown" in capsys.readouterr().out
+
+
+def test_the_report_suits_any_encoding(finished_run, capsys):
+    sys.stdout.reconfigure(encoding="ascii")
+    assert main(["bench", "sin"]) == 0
+    assert "2?2" in capsys.readouterr().out
+
+
+def test_the_report_outlives_a_failed_chart(finished_run, tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jaxops.bench.chart", None)
+    with pytest.raises(SystemExit, match="2"):
+        main(["bench", "sin", "--chart", str(tmp_path / "chart.svg")])
+    printed = capsys.readouterr()
+    assert "2×2" in printed.out
+    assert "chart.svg was not drawn" in printed.err
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+@pytest.mark.parametrize("command", ["check sin --dtype int8 --modes none", "bench sin"])
+def test_progress_shows_only_on_a_terminal(command, terminal, capsys, monkeypatch):
+    def at_once(*args, **kwargs):
+        return tqdm(*args, **kwargs | {"delay": 0})
+
+    monkeypatch.setattr("jaxops.__main__.tqdm", at_once)
+    monkeypatch.setattr(measure, "tqdm", at_once)
+    monkeypatch.setattr("jaxops.__main__.cases", lambda *_: [])
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    assert main(command.split()) == 0
+    assert bool(capsys.readouterr().err) == terminal
+
+
+def test_a_closed_pipe_ends_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "jaxops", "ops"]
+    with open(writer) as pipe:
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, timeout=60)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+# Says when the work has begun: for bench, once a worker exists.
+ANNOUNCING = """
+import multiprocessing.pool, signal, sys
+import jaxops.__main__ as program
+
+def announced(function):
+    return lambda *args, **kwargs: print(flush=True) or function(*args, **kwargs)
+
+program.check_op = announced(program.check_op)
+multiprocessing.pool.Pool.apply = announced(multiprocessing.pool.Pool.apply)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a test runner may have it ignored
+sys.exit(program.main())
+"""
+
+
+@pytest.mark.parametrize(("command", "status"), [("check", -signal.SIGINT), ("bench", 130)])
+def test_ctrl_c_ends_quietly(command, status):
+    with subprocess.Popen(
+        [sys.executable, "-c", ANNOUNCING, command],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(0.3)  # the worker is now importing JAX
+            os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+            _, errors = process.communicate(timeout=60)  # returns once the workers are gone too
+        finally:
+            process.kill()
+    assert (process.returncode, errors) == (status, b"")
 
 
 @pytest.mark.peers

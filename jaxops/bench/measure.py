@@ -27,7 +27,7 @@ def measure(
         workers = [Worker(name, time_limit) for name in ("jaxops", "jax.numpy", *peers, "floor")]
         for worker in workers:
             stack.callback(worker.stop)
-        for case in (progress := tqdm(cases, unit="case", delay=2, leave=False)):
+        for case in (progress := tqdm(cases, unit="case", delay=2, leave=False, disable=None)):
             progress.set_description(case.name, refresh=False)
             for worker in workers:
                 # Only a peer may be given up on early: without jaxops there is no row.
@@ -72,9 +72,8 @@ def _measure_row(
 
 def _agree(case: Case, ours: Measurement, theirs: Measurement) -> bool:
     distance = np.linalg.norm(ours.fingerprint - theirs.fingerprint)
-    return bool(
-        distance <= TOLERANCES[VARIANTS[case.variant].dtype] * np.linalg.norm(ours.fingerprint)
-    )
+    allowed = TOLERANCES[VARIANTS[case.variant].dtype] * np.linalg.norm(ours.fingerprint)
+    return bool(distance <= allowed < math.inf)  # false for NaN too
 
 
 def _traffic(

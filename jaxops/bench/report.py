@@ -4,7 +4,7 @@ import dataclasses
 import os
 import platform
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib import metadata
 from typing import Any
 
 import jax
@@ -18,7 +18,14 @@ _PACKAGES = {"jaxops": "jaxops", "jax.numpy": "jax", "torch": "torch", "paddle":
 def setup(rows: Sequence[Row]) -> dict[str, Any]:
     packages = [_PACKAGES[name] for name in ("jaxops", *rows[0].peers)] if rows else []
     machine = {"device": jax.devices()[0].device_kind, "machine": platform.machine()}
-    return {**{name: version(name) for name in packages}, **machine, "cores": os.cpu_count()}
+    return {**{name: _version(name) for name in packages}, **machine, "cores": os.cpu_count()}
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:  # run from a clone, or installed under another name
+        return "unknown"
 
 
 def summaries(rows: Sequence[Row]) -> list[dict[str, Any]]:

@@ -6,7 +6,8 @@ import os
 import signal
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from multiprocessing.pool import Pool
 from typing import Any
@@ -36,6 +37,16 @@ class Measurement:
     problem: str | None = None
 
 
+@contextmanager
+def on_interrupt(handler: signal.Handlers) -> Iterator[None]:
+    """Choose what Ctrl-C does for a while."""
+    before = signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 class Worker:
     def __init__(self, library: str, time_limit: float) -> None:
         self.library, self.time_limit = library, time_limit
@@ -57,10 +68,12 @@ class Worker:
     def _ask(self, function: Callable[..., Measurement], *args: Any) -> Measurement:
         if self._pool is None:
             os.environ.setdefault("GLIBC_TUNABLES", _KEEP_PAGES)  # read as a process starts
-            self._pool = multiprocessing.get_context("spawn").Pool(1)
+            # Ctrl-C reaches the worker too. It inherits this, and is stopped by its parent.
+            with on_interrupt(signal.SIG_IGN):
+                self._pool = multiprocessing.get_context("spawn").Pool(1)
             self._pool.apply(_start, [self.library])
         try:
-            answer = self._pool.apply_async(function, args).get(self.time_limit)
+            answer = self._pool.apply_async(_answer, (function, *args)).get(self.time_limit)
         except multiprocessing.TimeoutError:
             self.stop()
             return Measurement(problem="hung")
@@ -91,14 +104,19 @@ def _wait_until_idle() -> None:
             return
 
 
+def _answer(function: Callable[..., Measurement], *args: Any) -> Measurement:
+    try:
+        return function(*args)
+    except Exception as error:  # whatever a library raises is its answer to this case
+        reason = str(error).strip() or type(error).__name__
+        return Measurement(problem=f"refused: {reason.splitlines()[0][:200]}")
+
+
 def _prepare(library: str, job: Sequence[Any]) -> Measurement:
     _programs.clear()
     jax.clear_caches()
-    try:
-        program = LIBRARIES[library](*job)
-        results = np.concatenate([np.ravel(program.to_numpy(x)) for x in program.run()], dtype="f4")
-    except Exception as error:  # whatever a library raises is its answer to this case
-        return Measurement(problem=f"refused: {str(error).strip().splitlines()[0][:200]}")
+    program = LIBRARIES[library](*job)
+    results = np.concatenate([np.ravel(program.to_numpy(x)) for x in program.run()], dtype="f4")
     _programs.append(program)
     whole = results.size - results.size % BINS
     fingerprint = results[:whole].reshape(-1, BINS).sum(0, dtype="float64")
