@@ -12,7 +12,7 @@ from grads.kernel import Target
 from jaxops._linalg.batch import MatrixKernel, batch_last, is_vectorised
 from jaxops._linalg.diagonalise import Diagonalised
 from jaxops._linalg.expansion import LARGEST_EXPANDED, Expansion, is_expanded
-from jaxops._linalg.exponents import Wide
+from jaxops._linalg.exponents import Wide, column_drop, magnitude
 from jaxops._linalg.lanes import identity_like
 from jaxops._linalg.packed import PackedLU
 from jaxops._linalg.unrolled import LARGEST_UNROLLED, UnrolledLU
@@ -55,18 +55,21 @@ class Eliminate(MatrixKernel):
 
 
 def _cofactor(a: Array, determinant: Wide, inverse_transposed: Array) -> Array:
-    """det(A) A⁻ᵀ, or where that is not finite, the result of a slower method with no such limit.
+    """det(A) A⁻ᵀ, or where A⁻ᵀ may be out of range, the result of a slower method.
 
     The product is accurate however near A is to singular: both factors come from one LU, so the
     error in a tiny pivot cancels.
     """
     mantissa, exponent = (x[..., None, None] for x in determinant)
 
-    def product() -> Array:
-        return Wide(inverse_transposed * mantissa, exponent).value()
+    def is_in_range() -> Array:  # a huge entry of A can make entries of the inverse underflow
+        return jnp.isfinite(inverse_transposed) & (column_drop(magnitude(a)) == 0)
+
+    def product() -> Array:  # a quarter of the mantissa is under 1, so this cannot overflow
+        return Wide(inverse_transposed * (mantissa / 4), exponent + 2).value()
 
     def mended() -> Array:
-        is_sound = jnp.isfinite(inverse_transposed).all((-2, -1), keepdims=True)
+        is_sound = is_in_range().all((-2, -1), keepdims=True)
         return jnp.where(is_sound, product(), Diagonalised.of(a).cofactor())
 
-    return lax.cond(jnp.isfinite(inverse_transposed.sum()), product, mended)
+    return lax.cond(is_in_range().all(), product, mended)

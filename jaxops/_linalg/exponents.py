@@ -1,6 +1,7 @@
 """Exact scaling by powers of two, which keeps products of many numbers in range."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -88,6 +89,23 @@ def row_lift(row_sizes: Array) -> Array:
     1e-20 against a row of 1e20 would be lost in float32.
     """
     return jnp.maximum(jnp.finfo(row_sizes.dtype).minexp // 8 - exponent_of(row_sizes), 0)
+
+
+def column_drop(column_sizes: Array) -> Array:
+    """For each column, the exponent that lowers it to a safe size; 0 for most columns.
+
+    Entries grow during elimination, and the reciprocal of a huge pivot would be flushed to zero.
+    Scaling a column changes neither the choice of pivots nor any rounding.
+    """
+    info = jnp.finfo(column_sizes.dtype)
+    return jnp.minimum(info.maxexp - info.nmant - 4 - exponent_of(column_sizes), 0)
+
+
+def with_headroom(solve: Callable[[Array], Array], b: Array, row_axis: int) -> Array:
+    """`solve(b)`, with huge columns of b lowered meanwhile so that no partial sum overflows."""
+    drop = jnp.expand_dims(column_drop(largest(magnitude(b), row_axis)), row_axis)
+    scale = settled(power_of_two(drop, b.dtype))
+    return times_real(solve(times_real(b, scale)), 1 / scale)
 
 
 def unit_scale(a: Array) -> Array:

@@ -9,22 +9,33 @@ from jax import Array, lax
 from grads.kernel import Target
 from jaxops._linalg import lapack, looped
 from jaxops._linalg.batch import MERGED_BYTES, batch_last, is_vectorised, is_within
-from jaxops._linalg.exponents import Wide, magnitude, power_of_two, row_lift, times_real
+from jaxops._linalg.exponents import (
+    Wide,
+    column_drop,
+    magnitude,
+    power_of_two,
+    row_lift,
+    times_real,
+)
 from jaxops._linalg.lanes import identity_like, positions, settled
 
 LARGEST_LOOPED = 20
 # With more right-hand sides than this, the library's substitution is the faster at any size.
 MOST_LOOPED_COLUMNS = 4
-# Beyond this size, scaling rows slows the transposition for LAPACK by more than a branch costs.
+# Beyond this size, scaling slows the transposition for LAPACK by more than a branch costs.
 LARGEST_ALWAYS_SCALED = 128
 
 
 class PackedLU(NamedTuple):
-    """P R A = L U, where R scales rows by 2**lift and P exchanges each row k with swaps[k]."""
+    """P R A C = L U, where P exchanges each row k with swaps[k].
+
+    R scales the rows by 2**lift, and C the columns by 2**drop.
+    """
 
     columns: Array  # L and U in one matrix, transposed, which is how LAPACK stores it
     swaps: Array
     lift: Array
+    drop: Array
 
     @staticmethod
     def of(target: Target, a: Array) -> "PackedLU":
@@ -32,37 +43,40 @@ class PackedLU(NamedTuple):
             lu, swaps, _ = lax.linalg.lu(columns.mT)
             return lu.mT, swaps
 
-        lift = row_lift(magnitude(a).max(-1))
-        scale = settled(power_of_two(lift, a.dtype))[..., None]
+        # A NaN that `max` misses only changes a scale, and stays in the matrix.
+        lift, drop = row_lift(magnitude(a).max(-1)), column_drop(magnitude(a).max(-2))
         if target.tuned and not is_within(LARGEST_ALWAYS_SCALED, a):
-            a = lax.cond(lift.any(), times_real, lambda a, _: a, a, scale)
+            a = lax.cond(lift.any() | drop.any(), _scaled, lambda a, *_: a, a, lift, drop)
         else:
-            a = times_real(a, scale)
+            a = _scaled(a, lift, drop)
         if _is_looped(target, a) or not lapack.is_usable(target, a):
             lu, swaps = batch_last(target, looped.factor, a)
-            return PackedLU(lu.mT, swaps, lift)
+            return PackedLU(lu.mT, swaps, lift, drop)
         columns, swaps = lapack.call(
             target, by_library, a.shape[-1] ** 3, a.mT, at_once=lapack.SIDE_BY_SIDE
         )
-        return PackedLU(columns, swaps, lift)
+        return PackedLU(columns, swaps, lift, drop)
 
     def determinant(self) -> Wide:
         pivots = jnp.diagonal(self.columns, axis1=-2, axis2=-1)
         signed = jnp.where(self.swaps == positions(self.swaps, -1), pivots, -pivots)
-        return Wide.of(signed, -self.lift).product(-1)
+        return Wide.of(signed, -self.lift - self.drop).product(-1)
 
     def solve(self, target: Target, b: Array) -> Array:
-        return self._substitute(target, _rows(self._lifted(b), self._order(target, False)), False)
+        b = _rows(_scaled(b, self.lift), self._order(target, False))
+        return _scaled(self._substitute(target, b, False), self.drop)
 
     def solve_transposed(self, target: Target, b: Array) -> Array:
-        return self._lifted(_rows(self._substitute(target, b, True), self._order(target, True)))
+        x = self._substitute(target, _scaled(b, self.drop), True)
+        return _scaled(_rows(x, self._order(target, True)), self.lift)
 
     def inverse(self, target: Target, transposed: bool) -> Array:
         if transposed:
-            return self.solve_transposed(target, identity_like(self.columns))
+            x = self._substitute(target, identity_like(self.columns), True)
+            return _scaled(_rows(x, self._order(target, True)), self.lift, self.drop)
         is_source = self._order(target, False)[..., None] == positions(self.columns, -1)
-        of_lifted = self._substitute(target, is_source.astype(self.columns.dtype), False)
-        return times_real(of_lifted, power_of_two(self.lift, of_lifted.dtype)[..., None, :])
+        x = self._substitute(target, is_source.astype(self.columns.dtype), False)
+        return _scaled(x, self.drop, self.lift)
 
     def _order(self, target: Target, transposed: bool) -> Array:
         """For each row of P b, or of Pᵀ b, the row of b that it is."""
@@ -80,9 +94,6 @@ class PackedLU(NamedTuple):
         start, exchanges = positions(swaps) + 0 * swaps, (lax.iota(jnp.int32, n), swaps[:, None])
         order, _ = lax.scan(follow, start, exchanges, reverse=not transposed, unroll=8)
         return jnp.moveaxis(order, 0, -1)
-
-    def _lifted(self, b: Array) -> Array:
-        return times_real(b, power_of_two(self.lift, b.dtype)[..., None])
 
     def _substitute(self, target: Target, b: Array, transposed: bool) -> Array:
         """(L U)⁻¹ b, or (L U)⁻ᵀ b."""
@@ -111,6 +122,14 @@ class PackedLU(NamedTuple):
 def _is_looped(target: Target, a: Array) -> bool:
     """The loop is bound by memory traffic, and loses to LAPACK on wider entries."""
     return a.dtype == jnp.float32 and is_vectorised(target, LARGEST_LOOPED, a)
+
+
+def _scaled(a: Array, rows: Array, columns: Array | None = None) -> Array:
+    """`a` with its rows, and its columns, multiplied by 2 to the given powers."""
+    scale = settled(power_of_two(rows, a.dtype))[..., None]
+    if columns is not None:
+        scale = scale * settled(power_of_two(columns, a.dtype))[..., None, :]
+    return times_real(a, scale)
 
 
 def _rows(b: Array, order: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -19,6 +20,7 @@ from jaxops._linalg.batch import (
     is_within,
 )
 from jaxops._linalg.expansion import LARGEST_SOLVED, Expansion, is_expanded
+from jaxops._linalg.exponents import with_headroom
 from jaxops._linalg.matmul import matmul
 from jaxops._linalg.packed import PackedLU
 from jaxops._linalg.unrolled import LARGEST_UNROLLED, UnrolledLU
@@ -55,11 +57,12 @@ class _Solve(OperatorKernel):
         if is_vectorised(target, LARGEST_UNROLLED, a) and not shared:
             return batch_last(target, self._unrolled, a, b, piece_bytes=MERGED_BYTES)
         factors = PackedLU(*kept) if kept else PackedLU.of(target, a)
-        return [(factors.solve_transposed if self.transposed else factors.solve)(target, b)]
+        method = factors.solve_transposed if self.transposed else factors.solve
+        return [with_headroom(partial(method, target), b, -2)]
 
     def _unrolled(self, a: Array, b: Array) -> Sequence[Array]:
         factors = UnrolledLU(a)
-        return [(factors.solve_transposed if self.transposed else factors.solve)(b)]
+        return [with_headroom(factors.solve_transposed if self.transposed else factors.solve, b, 0)]
 
     def _as_columns(
         self, target: Target, shared: list[int], a: Array, b: Array, kept: list[Array]

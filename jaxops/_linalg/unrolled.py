@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from jaxops._linalg.exponents import (
     Wide,
+    column_drop,
     magnitude,
     multipliers,
     power_of_two,
@@ -35,10 +36,13 @@ class UnrolledLU:
     """The factors of a batch of square matrices."""
 
     def __init__(self, a: Array) -> None:
-        self.lift = row_lift(largest(magnitude(a), 1))[:, None]
-        self.row_scale = settled(power_of_two(self.lift, a.dtype))
+        lift = row_lift(largest(magnitude(a), 1))[:, None]
+        drop = column_drop(largest(magnitude(a), 0))[:, None]
+        self.shift = total(lift + drop)[0]
+        self.row_scale = settled(power_of_two(lift, a.dtype))
+        self.column_scale = settled(power_of_two(drop, a.dtype))
         self.steps: list[Step] = []
-        block = times_real(a, self.row_scale)
+        block = times_real(a, self.row_scale * self.column_scale.swapaxes(0, 1))
         while len(block) > 1:
             choice = first_largest(magnitude(block[:, :1]))
             row, rest = _exchange(block, choice)
@@ -53,16 +57,17 @@ class UnrolledLU:
         mantissa = reduce(lax.mul, [pivot.mantissa for pivot in pivots])
         for step in self.steps:
             mantissa = jnp.where(step.choice[0, 0] == 0, mantissa, -mantissa)
-        return Wide.of(mantissa, sum(pivot.exponent for pivot in pivots) - total(self.lift)[0])
+        return Wide.of(mantissa, sum(pivot.exponent for pivot in pivots) - self.shift)
 
     def solve(self, b: Array) -> Array:
-        return self._solve_lifted(times_real(b, self.row_scale))
+        return times_real(self._solve_scaled(times_real(b, self.row_scale)), self.column_scale)
 
     def inverse(self, identity: Array) -> Array:
         """Scaled last, since a product of a huge row and a tiny row's inverse would overflow."""
-        return times_real(self._solve_lifted(identity), self.row_scale.swapaxes(0, 1))
+        scale = self.column_scale * self.row_scale.swapaxes(0, 1)
+        return times_real(self._solve_scaled(identity), scale)
 
-    def _solve_lifted(self, b: Array) -> Array:
+    def _solve_scaled(self, b: Array) -> Array:
         """Repeat the steps on b, then substitute backward through U."""
         reduced = []
         for step in self.steps:
@@ -78,6 +83,7 @@ class UnrolledLU:
 
     def solve_transposed(self, b: Array) -> Array:
         """x with Aᵀ x = b: the transposes of the stages of `solve`, in reverse order."""
+        b = times_real(b, self.column_scale)
         reduced = []
         for row in self.rows[:-1]:
             reduced.append(b[:1] / row[:, :1])
