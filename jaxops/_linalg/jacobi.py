@@ -35,6 +35,7 @@ def decompose(vectors: bool, full: bool, a: Array) -> Sequence[Array]:
     size = largest(largest(magnitude(a)))[None, None]
     shift = headroom - exponent_of(size)
     work = Wide(a, shift).value()
+    is_finite = jnp.isfinite(total(total(work)))[None, None]  # `size` may have missed a NaN
     if vectors:
         work = jnp.concatenate([work, identity_like(a[:, :n], 0)], 1)
     work = _orthogonalised(work, m) if n > 1 else work
@@ -49,7 +50,7 @@ def decompose(vectors: bool, full: bool, a: Array) -> Sequence[Array]:
         if full:
             u = jnp.pad(u, [(0, m - n)] + [(0, 0)] * (u.ndim - 1))
         results += [_completed(u, total((~is_missing).astype(jnp.int32))[None]), work[:, m:]]
-    s, *bases = (jnp.where(jnp.isfinite(size), x, jnp.nan) for x in results)
+    s, *bases = (jnp.where(is_finite, x, jnp.nan) for x in results)
     return [s[:, 0], *bases]
 
 

@@ -32,6 +32,7 @@ def total(x: Array, axis: int = 0) -> Array:
 
 
 def largest(x: Array, axis: int = 0) -> Array:
+    """For choosing a scale, not for finding NaN: in JAX 0.10, XLA's `max` can skip it."""
     return reduce(lax.max, _slices(x, axis)) if _is_short(x, axis) else x.max(axis)
 
 
@@ -50,7 +51,8 @@ def first_largest(sizes: Array, default: Array | int = 0) -> Array:
     best = jnp.full_like(sizes[:1], -1)
     choice = jnp.zeros_like(best) + jnp.asarray(default, best.dtype)
     if not _is_short(sizes):
-        is_best = sizes == sizes.max(0, keepdims=True)
+        # A negative size rules an entry out, even if `max` skips all the others as NaN.
+        is_best = (sizes == sizes.max(0, keepdims=True)) & (sizes >= 0)
         first = jnp.where(is_best, positions(sizes), len(sizes)).min(0, keepdims=True)
         return settled(jnp.where(first < len(sizes), first.astype(best.dtype), choice))
     for index in range(len(sizes)):
