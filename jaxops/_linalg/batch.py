@@ -30,8 +30,7 @@ class MatrixKernel(Kernel):
     """A kernel whose operands and results all start with the same batch axes."""
 
     def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
-        size = next(x.shape[dim] for x, dim in zip(args, dims, strict=True) if dim is not None)
-        results = self(*jax.vmap(lambda *xs: xs, dims, axis_size=size)(*args))
+        results = self(*with_leading_batch(args, dims))
         return results, (0,) * len(results)
 
 
@@ -44,6 +43,12 @@ class OperatorKernel(MatrixKernel):
         if dims[1] is None or dims.count(None) < len(dims) - 1:
             return super().batch(args, dims)
         return self(a[None], jnp.moveaxis(b, dims[1], 0), *(x[None] for x in rest)), (0,)
+
+
+def with_leading_batch(args: Sequence[Array], dims: BatchDims) -> Sequence[Array]:
+    """The operands with a `vmap` batch as their first axis, repeated where they lack it."""
+    size = next(x.shape[dim] for x, dim in zip(args, dims, strict=True) if dim is not None)
+    return jax.vmap(lambda *xs: xs, dims, axis_size=size)(*args)
 
 
 def batch_size(a: Array) -> int:

@@ -1,4 +1,4 @@
-"""Cofactors and their derivative at any rank, from elimination with complete pivoting.
+"""Cofactors and their derivatives at any rank, from elimination with complete pivoting.
 
 Row and column operations give X B Y = diag(d) with det X det Y = ±1. Under complete pivoting a
 zero pivot means that nothing is left to eliminate, so X and Y stay moderate even when B is
@@ -6,11 +6,14 @@ singular. Then det(B + E) = ±det(diag(d) + X E Y), and the derivatives of det a
 matrix are products of the d with some left out, which exist at any rank.
 """
 
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxops._linalg.batch import is_within
 from jaxops._linalg.exponents import Wide, magnitude, multipliers
 from jaxops._linalg.lanes import identity_like, positions, repeat
 from jaxops._linalg.matmul import matmul
@@ -20,7 +23,7 @@ _NO_EXPONENT = -(2**30)  # stands for that of 0
 
 
 class Diagonalised(NamedTuple):
-    """X B Y = diag(pivots), where A = B * 2**shift and B's rows and columns have size 1."""
+    """X B Y = diag(pivots), where A = B * 2**shift and B has size 1."""
 
     x: Array
     y: Array
@@ -29,9 +32,13 @@ class Diagonalised(NamedTuple):
     shift: Array
 
     @staticmethod
-    def of(a: Array) -> "Diagonalised":
-        rows = _top_exponent(Wide.of(a), -1)
-        shift = rows + _top_exponent(Wide.of(a, -rows), -2)
+    def of(a: Array, slack: int = 0) -> "Diagonalised":
+        """Rows and columns are raised until B's scales together span at most 2**slack."""
+        top = _top_exponent(Wide.of(a), (-2, -1))
+        rows = _top_exponent(Wide.of(a), -1, top)
+        columns = _top_exponent(Wide.of(a, -rows), -2)
+        spare = jnp.maximum(slack - (top - rows.min(-2, keepdims=True)), 0)
+        shift = jnp.minimum(rows + slack, top) + jnp.minimum(columns + spare, 0)
         identity = identity_like(a)
         start = Wide(a, -shift).value(), identity, identity, jnp.ones_like(a[..., 0, 0])
         b, x, y_transposed, sign = repeat(a.shape[-1], _step, start)
@@ -42,7 +49,7 @@ class Diagonalised(NamedTuple):
         weights, top = self._products_without(identity_like(self.x) == 1)
         return self._restored(weights, top)
 
-    def cofactor_tangent(self, e: Array) -> Array:
+    def first_derivative(self, e: Array) -> Array:
         """The derivative of the cofactor matrix along E.
 
         With F = X E Y and p[i, j] the product of all pivots but i and j, the second-order term
@@ -50,9 +57,41 @@ class Diagonalised(NamedTuple):
         """
         is_diagonal = identity_like(self.x) == 1
         weights, top = self._products_without(~is_diagonal)
-        f = matmul(self.x, Wide(e, -self.shift).value(), self.y)
+        f, exponent = self._transformed(e)
         diagonal = matmul(weights, _diagonal(f)[..., None])
-        return self._restored(jnp.where(is_diagonal, diagonal, -weights * f.mT), top)
+        return self._restored(jnp.where(is_diagonal, diagonal, -weights * f.mT), top + exponent)
+
+    def higher_derivative(self, directions: Sequence[Array]) -> Array:
+        """The derivative of the cofactor matrix along each of m - 1 directions in turn.
+
+        Its terms leave out m pivots, so only the last and smallest m are unsafe to divide by.
+        But det is affine in each pivot: interpolate between the 2**m matrices in which those are
+        ±t, for t the first of them. Dividing its rows by its pivots makes each the identity.
+        """
+        m, index = len(directions) + 1, positions(self.pivots, -1)
+        lead = self.pivots.shape[-1] - m
+        is_last = index >= lead
+        divisors = jnp.where(self.pivots == 0, 1, self.pivots)
+        first, before = (divisors[..., i, None] for i in (lead, max(lead - 1, 0)))
+        t = jnp.where(self.pivots[..., lead, None] == 0, before, first)
+        fs, exponents = zip(*map(self._transformed, directions), strict=True)
+
+        def add_corner(corner: Array, result: Array) -> Array:
+            signs = (1 - 2 * ((corner >> jnp.maximum(index - lead, 0)) & 1)).astype(t.dtype)
+            weight = jnp.where(is_last, (signs + self.pivots / t) / 2, 1).prod(-1)
+            rows = jnp.where(is_last, signs, t / divisors)[..., None]
+            adjugate = _adjugate_derivative([rows * f for f in fs])
+            return result + weight[..., None, None] * rows * adjugate.mT
+
+        result = repeat(2**m, add_corner, jnp.zeros_like(fs[0]))
+        leading = Wide.of(jnp.where(is_last, 1, self.pivots)).product(-1)
+        mantissa, exponent = (x[..., None, None] for x in leading)
+        return self._restored(result * mantissa, sum(exponents, exponent))
+
+    def _transformed(self, e: Array) -> Wide:
+        """The change in diag(d) when A changes by E, with one exponent for each matrix."""
+        top = _top_exponent(Wide.of(e, -self.shift), (-2, -1))
+        return Wide(matmul(self.x, Wide(e, -self.shift - top).value(), self.y), top)
 
     def _products_without(self, wanted: Array) -> tuple[Array, Array]:
         """At each wanted [i, j], the product of all pivots but i and j; and a shared exponent."""
@@ -79,20 +118,49 @@ class Diagonalised(NamedTuple):
         return Wide(of_b, exponent + whole_shift - self.shift).value()
 
 
+def cofactor_derivative(a: Array, directions: Sequence[Array]) -> Array:
+    """The derivative of A's cofactor matrix along each of the directions in turn."""
+    if is_within(len(directions), a):  # more than the degree of a cofactor
+        return jnp.zeros_like(directions[0])
+    # Raising a row magnifies the rounding of terms that take it twice and should cancel, so only
+    # rows and columns that could underflow are raised.
+    info = jnp.finfo(a.dtype)
+    form = Diagonalised.of(a, slack=-info.minexp - info.nmant - 2)
+    if len(directions) == 1:
+        return form.first_derivative(*directions)
+    return form.higher_derivative(directions)
+
+
+def _adjugate_derivative(directions: Sequence[Array]) -> Array:
+    """The mixed derivative of adj M at M = I, from adj(M) M = det(M) I and d det = tr(adj dM)."""
+
+    @cache
+    def along(chosen: frozenset[int]) -> Array:
+        terms = [
+            matmul(along(chosen - {i}), directions[i]) if len(chosen) > 1 else directions[i]
+            for i in sorted(chosen)
+        ]
+        trace = _diagonal(terms[0]).sum(-1)[..., None, None]
+        return trace * identity_like(terms[0]) - sum(terms)
+
+    return along(frozenset(range(len(directions))))
+
+
 def _diagonal(a: Array) -> Array:
     return jnp.where(positions(a, -2) == positions(a, -1), a, 0).sum(-1, dtype=a.dtype)
 
 
-def _top_exponent(x: Wide, axis: int | tuple[int, int]) -> Array:
-    """The largest exponent of the entries that are not 0; 0 if all are."""
+def _top_exponent(x: Wide, axis: int | tuple[int, int], default: Array | int = 0) -> Array:
+    """The largest exponent of the entries that are not 0; `default` if all are."""
     top = jnp.where(x.mantissa == 0, _NO_EXPONENT, x.exponent).max(axis, keepdims=True)
-    return jnp.where(top == _NO_EXPONENT, 0, top)
+    return jnp.where(top == _NO_EXPONENT, default, top)
 
 
 def _step(k: Array, state: _State) -> _State:
     """Bring the largest entry left to [k, k], and clear the rest of its row and column."""
     b, x, y_transposed, sign = state
     sizes = jnp.where((positions(b, -2) >= k) & (positions(b, -1) >= k), magnitude(b), -1)
+    sizes = jnp.where(jnp.isnan(sizes), jnp.inf, sizes)  # in JAX 0.10, `max` can skip NaN
     row = lax.argmax(sizes.max(-1), b.ndim - 2, jnp.int32)
     column = lax.argmax(_exchanged(sizes, k, row)[..., k, :], b.ndim - 2, jnp.int32)
     b = _exchanged(_exchanged(b, k, row).mT, k, column).mT

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
-from grads.kernel import Target
-from jaxops._linalg.batch import OperatorKernel
-from jaxops._linalg.diagonalise import Diagonalised
+from grads.kernel import BatchDims, Target
+from jaxops._linalg.batch import MatrixKernel, with_leading_batch
+from jaxops._linalg.diagonalise import cofactor_derivative
 from jaxops._linalg.elimination import Eliminate
 from jaxops._linalg.matmul import matmul
 
@@ -24,7 +24,7 @@ def _inner(a: Array, b: Array) -> Array:
 
 
 # A X = I gives dX = -X dA X.
-def _inverse_tangent(inverse: Array, da: Array) -> Array:
+def inverse_tangent(inverse: Array, da: Array) -> Array:
     return matmul(inverse, -da, inverse)
 
 
@@ -36,7 +36,7 @@ def inv(a: Array) -> Array:
 @inv.defjvp
 def _inv_jvp(primals: _One, tangents: _One) -> tuple[Array, Array]:
     inverse = inv(*primals)
-    return inverse, _inverse_tangent(inverse, *tangents)
+    return inverse, inverse_tangent(inverse, *tangents)
 
 
 @jax.custom_jvp
@@ -57,7 +57,7 @@ def _slogdet_and_gradient_jvp(primals: _One, tangents: _One) -> tuple[list[Array
     trace = _inner(transposed, *tangents)
     growth = trace.real.astype(trace.dtype)
     turn = (trace - growth) * sign if jnp.iscomplexobj(sign) else jnp.zeros_like(sign)
-    return results, [turn, growth, _inverse_tangent(transposed, tangents[0].mT)]
+    return results, [turn, growth, inverse_tangent(transposed, tangents[0].mT)]
 
 
 @slogdet.defjvp
@@ -86,29 +86,33 @@ def _det_jvp(primals: _One, tangents: _One) -> tuple[Array, Array]:
 @_det_and_cofactor.defjvp
 def _det_and_cofactor_jvp(primals: _One, tangents: _One) -> tuple[list[Array], list[Array]]:
     _, cofactor = results = _det_and_cofactor(*primals)
-    return results, [_inner(cofactor, *tangents), *_DetHessian()(*primals, *tangents)]
+    return results, [_inner(cofactor, *tangents), *_CofactorDerivative()(*primals, *tangents)]
 
 
 @dataclass(frozen=True)
-class _DetHessian(OperatorKernel):
-    """The Hessian of det at A, applied to E. It is symmetric, so it is its own transpose."""
+class _CofactorDerivative(MatrixKernel):
+    """The derivative of A's cofactor matrix along each further operand in turn.
+
+    The directions have one shape, to which the batch of A broadcasts. A derivative of det is
+    symmetric in its directions, so to transpose is to put the cotangent in the place of one.
+    """
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
-        a, e = args
-        return [Diagonalised.of(a).cofactor_tangent(e)]
+        return [cofactor_derivative(args[0], args[1:])]
+
+    def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
+        a, *directions = with_leading_batch(args, dims)
+        return self(args[0][None] if dims[0] is None else a, *directions), (0,)
 
     def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
-        return [None, *self(args[0], ad.instantiate_zeros(cotangents[0]))]
+        known = [x for x in args if not ad.is_undefined_primal(x)]
+        (result,) = self(*known, ad.instantiate_zeros(cotangents[0]))
+        return [result if ad.is_undefined_primal(x) else None for x in args]
 
-    # Third and higher derivatives come from differentiating det(A) A⁻ᵀ, and need a regular A.
     def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
-        (a, e), (da, de) = args, tangents
-
-        def through_inverse(a: Array) -> Array:
-            whole = jnp.broadcast_to(a, e.shape)
-            return jax.jvp(lambda a: det(a)[..., None, None] * inv(a).mT, (whole,), (e,))[1]
-
-        terms = [] if isinstance(de, ad.Zero) else self(a, de)
-        if not isinstance(da, ad.Zero):
-            terms.append(jax.jvp(through_inverse, (a,), (da,))[1])
-        return self(a, e), [reduce(lax.add, terms)]
+        terms = []
+        for i, tangent in enumerate(tangents):
+            if not isinstance(tangent, ad.Zero):  # that of A is one more direction
+                others = [*args[:i], *args[i + 1 :]] if i else args
+                terms += self(*others, jnp.broadcast_to(tangent, args[1].shape))
+        return self(*args), [reduce(lax.add, terms)]
