@@ -25,6 +25,7 @@ def as_matrices(op: str, x: Array, square: bool, remedy: str = "") -> Array:
         raise ValueError(
             f"{op}: x must be square in its last two axes, got shape {x.shape}; {remedy}"
         )
+    validate.require_sane_size(op, "x", x.shape[:-2])  # even empty matrices have results
     return x.astype(_dtypes.inexact_dtype(x.dtype))
 
 

@@ -95,9 +95,11 @@ def _no_values(x: Array) -> Array:
 @partial(jax.jit, static_argnums=1)
 def _svd(x: Array, full: bool) -> SVD:
     x = as_matrices("svd", x, False)
+    *batch, m, n = x.shape
+    for side in (m, n) if full else ():
+        validate.require_sane_size("svd", "full_matrices=True", (*batch, side, side))
     if x.size != 0:
         return SVD(*per_matrix(lambda a: svd_rules.svd(a, full), (2, 1, 2), x))
-    *batch, m, n = x.shape
     shapes = [(m, m), (n, n)] if full else [(m, min(m, n)), (min(m, n), n)]
     u, vh = (jnp.broadcast_to(jnp.eye(*one, dtype=x.dtype), (*batch, *one)) for one in shapes)
     return SVD(u, _no_values(x), vh)

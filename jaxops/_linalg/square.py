@@ -42,7 +42,7 @@ def inv(x: ArrayInput) -> Array:
 
 
 def det(x: ArrayInput) -> Array:
-    """The determinant of each matrix. Its first two derivatives are right at every rank.
+    """The determinant of each matrix. Its derivatives of any order are right at every rank.
 
     Examples:
         >>> jax.grad(jaxops.linalg.det)(jnp.diag(jnp.arange(4.0)))[0, 0].tolist()
@@ -80,6 +80,9 @@ def _solve(x: Array, y: Array, left: bool) -> Array:
     a = x if left else x.mT
     b = y[..., None] if is_vector else y if left else y.mT
     batch = validate.joint_shape("solve", **{"x's batch": a.shape[:-2], "y's batch": b.shape[:-2]})
+    validate.require_sane_size(
+        "solve", "x and y", batch + (y.shape[-1:] if is_vector else y.shape[-2:])
+    )
     a, b = (
         jnp.expand_dims(z.astype(widened_dtype(dtype)), range(len(batch) + 2 - z.ndim))
         for z in (a, b)
