@@ -70,6 +70,7 @@ class Decompose(MatrixKernel):
 class PseudoInvert(MatrixKernel):
     """Pseudo-inverses of square or tall matrices of scale 1, given cutoffs shaped (*batch, 1).
 
+    The second result, shaped (*batch, 1, 1), counts the singular values that were dropped.
     Where a bound on the condition number shows that no singular value will be dropped, the result
     is an inverse, or R⁻¹ Qᴴ, and no SVD is needed.
     """
@@ -83,26 +84,30 @@ class PseudoInvert(MatrixKernel):
         elif target.cpu and not _is_jacobi(target, a):
             (quick,) = lapack.call(target, _left_inverse, _cost(a), a)
         else:
-            return [self._truncated(target, a, cutoff)]
+            return self._truncated(target, a, cutoff)
         # The quick result, and so the bound, is only trusted well short of 1 / eps.
         least = jnp.maximum(cutoff[..., 0], 4 * jnp.finfo(a.dtype).eps)
         bound = jnp.sqrt(frobenius(matmul(adjoint(a), a))) * frobenius(quick)
         is_sound = (2 * bound * least < 1)[..., None, None]
+        results = [quick, jnp.zeros_like(is_sound, cutoff.dtype)]
 
-        def mended() -> Array:
-            return jnp.where(is_sound, quick, self._truncated(target, a, cutoff))
+        def mended() -> list[Array]:
+            pairs = zip(results, self._truncated(target, a, cutoff), strict=True)
+            return [jnp.where(is_sound, *pair) for pair in pairs]
 
-        return [lax.cond(is_sound.all(), lambda: quick, mended)]
+        return lax.cond(is_sound.all(), lambda: results, mended)
 
-    def _truncated(self, target: Target, a: Array, cutoff: Array) -> Array:
+    def _truncated(self, target: Target, a: Array, cutoff: Array) -> list[Array]:
         if self.hermitian and not _is_jacobi(target, a):
             s, u = _by_library(target, lambda a: lax.linalg.eigh(a)[::-1], a)
             vh = adjoint(u)
         else:
             s, u, vh = Decompose(vectors=True).run(target, a)
+        # Either all of s is NaN or none is, so it does not matter if `max` skips NaN.
         is_dropped = abs(s) <= cutoff * abs(s).max(-1, keepdims=True)
         reciprocals = jnp.where(is_dropped, 0, 1 / s)
-        return matmul(times_real(adjoint(vh), reciprocals[..., None, :]), adjoint(u))
+        x = matmul(times_real(adjoint(vh), reciprocals[..., None, :]), adjoint(u))
+        return [x, is_dropped.sum(-1, cutoff.dtype)[..., None, None]]
 
 
 def _left_inverse(a: Array) -> Sequence[Array]:

@@ -55,7 +55,7 @@ def svdvals(x: ArrayInput) -> Array:
 
 
 def pinv(x: ArrayInput, rcond: ArrayInput | None = None, hermitian: bool = False) -> Array:
-    """The pseudo-inverse of each matrix. The gradient is that at constant rank.
+    """The pseudo-inverse of each matrix. Its derivatives hold the number of kept values fixed.
 
     Singular values up to `rcond` times the largest count as 0. `rcond` is a number or one for each
     matrix, by default `max(1e-15, max(m, n) * eps)`. With `hermitian`, only the lower triangle
@@ -129,7 +129,7 @@ def _pinv(x: Array, rcond: Array | None, hermitian: bool) -> Array:
             a = below + adjoint(below) + jnp.triu(jnp.tril(a)).real
         scale = unit_scale(a)  # the derivative holds squares of the result
         tall = times_real(a if m >= n else a.mT, scale)
-        result = times_real(svd_rules.pinv(tall, cutoffs, hermitian), scale)
+        result = times_real(svd_rules.pinv(tall, cutoffs, hermitian)[0], scale)
         return result if m >= n else result.mT
 
     return x.mT if x.size == 0 else per_matrix(inverted, 2, x, *given)

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.interpreters import ad
 
 from grads.kernel import Target
-from jaxops._linalg.batch import MatrixKernel
+from jaxops._linalg.batch import MatrixKernel, OperatorKernel
 from jaxops._linalg.lanes import identity_like, positions
 from jaxops._linalg.matmul import adjoint, matmul
 from jaxops._linalg.singular import Decompose, PseudoInvert
@@ -28,7 +28,8 @@ def svdvals(a: Array) -> Array:
 @svdvals.defjvp
 def _svdvals_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     u, s, vh = svd(*primals, False)
-    return s, (u.conj() * matmul(*tangents, adjoint(vh))).real.sum(-2)
+    ds = (u.conj() * matmul(*tangents, adjoint(vh))).real.sum(-2)
+    return s, ds * _kink_marker(s, _is_free(s, *primals))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
@@ -58,24 +59,47 @@ def _tall_svd_tangents(whole_u: Array, s: Array, v: Array, da: Array) -> _Three:
     da_v = matmul(da, v)
     p = matmul(adjoint(u), da_v)
     is_diagonal = positions(p, -2) == positions(p, -1)
-    ds = jnp.where(is_diagonal, p.real, 0).sum(-2)
+    ds = jnp.where(is_diagonal, p.real, 0).sum(-2) * _kink_marker(s, _is_free(s, da))
 
     row, column = s[..., None], s[..., None, :]
     symmetric = (p + adjoint(p)) * (_reciprocal(column - row) / 2)
     skew = (p - adjoint(p)) * _reciprocal(column / 2 + row / 2) / 4
-    is_repeated = ((row == column) & ~is_diagonal).any(-2, keepdims=True)
-    is_free = is_repeated | (column == 0) if jnp.iscomplexobj(p) else is_repeated
+    is_free = _is_free(s, p)[..., None, :]
     dv = _undefined_at(is_free, matmul(v, symmetric - skew))
     if m == n:
         return _undefined_at(is_free, matmul(u, symmetric + skew)), ds, dv
 
     scale, is_null = _reciprocal(column), column == 0
     du = matmul(u, symmetric + skew - p * scale) + da_v * scale
-    parts = [_undefined_at(is_free | is_null, du)]
+    parts = [_undefined_at(_is_free(s, da)[..., None, :], du)]
     if whole_u.shape[-1] != n:  # two or more extra columns share the singular value 0
         is_shared = is_null.any(-1, keepdims=True) | (m - n > 1)
         parts.append(_undefined_at(is_shared, -matmul(u, matmul(adjoint(du), extra))))
     return jnp.concatenate(parts, -1), ds, dv
+
+
+def _is_free(s: Array, a: Array) -> Array:
+    """Which singular values do not fix their vectors, in a matrix of the shape and dtype of `a`."""
+    is_repeated = (s[..., None] == s[..., None, :]).sum(-1) > 1
+    is_real_square = not jnp.iscomplexobj(a) and a.shape[-2] == a.shape[-1]
+    return is_repeated if is_real_square else is_repeated | (s == 0)
+
+
+@jax.custom_jvp
+def _kink_marker(s: Array, is_kink: Array) -> Array:
+    """Ones, as a factor of ds that makes second derivatives NaN where `is_kink`.
+
+    `_Undefined` lets a zero cotangent pass, but a loss that is stationary in s has one too, and
+    its Hessian would come out finite and wrong.
+    """
+    return jnp.ones_like(s)
+
+
+@_kink_marker.defjvp
+def _kink_marker_jvp(primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
+    s, is_kink = primals
+    slope = _undefined_at(is_kink[..., None, :], jnp.zeros_like(s)[..., None, :])[..., 0, :]
+    return _kink_marker(s, is_kink), slope * tangents[0]
 
 
 def _reciprocal(x: Array) -> Array:
@@ -110,20 +134,64 @@ class _Undefined(MatrixKernel):
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(2,))
-def pinv(a: Array, cutoff: Array, hermitian: bool) -> Array:
-    """The pseudo-inverse of matrices with no more columns than rows."""
-    return PseudoInvert(hermitian)(a, lax.stop_gradient(cutoff))[0]
+def pinv(a: Array, cutoff: Array, hermitian: bool) -> list[Array]:
+    """The pseudo-inverse of square or tall matrices, and how many singular values it drops."""
+    return PseudoInvert(hermitian)(a, lax.stop_gradient(cutoff))
 
 
-# At constant rank, dX = -X dA X + X Xᴴ dAᴴ (I - A X) + (I - X A) dAᴴ Xᴴ X. The products are
-# grouped so that none is larger than A.
+# If the dropped values are 0, dX = W = -X dA X + X Xᴴ dAᴴ (I - A X) + (I - X A) dAᴴ Xᴴ X. The
+# products are grouped so that none is larger than A.
 @pinv.defjvp
 def _pinv_jvp(
     hermitian: bool, primals: tuple[Array, Array], tangents: tuple[Array, Array]
-) -> tuple[Array, Array]:
+) -> tuple[list[Array], list[Array]]:
     a, da = primals[0], tangents[0]
-    x = pinv(*primals, hermitian)
+    x, dropped = pinv(*primals, hermitian)
     x_da, gram, x_a = matmul(x, da), matmul(x, adjoint(x)), matmul(x, a)
     outside = matmul(gram, adjoint(da))
     inside = matmul(identity_like(x_a) - x_a, adjoint(x_da)) - x_da - matmul(outside, a)
-    return x, matmul(inside, x) + outside
+    (dx,) = _TruncatedTangent()(a, matmul(inside, x) + outside, x, dropped)
+    return [x, dropped], [dx, jnp.zeros_like(dropped)]
+
+
+@dataclass(frozen=True)
+class _TruncatedTangent(OperatorKernel):
+    """The tangent dX of a truncated inverse, given A, W, X and the number of dropped values.
+
+    With R = A - A X A, the part of A that was dropped, dX = W + X dXᴴ Rᴴ + Rᴴ dXᴴ X. In the bases
+    of the SVD this couples entries [i, j] and [j, i], where one value is kept and the other is
+    dropped, by the ratio of the two. Higher derivatives come from the equation and not from the
+    SVD, so values may repeat on either side of the cutoff.
+    """
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        a, w, _, dropped = args
+
+        def coupled() -> Array:
+            s, u, vh = Decompose(vectors=True).run(target, a)
+            is_kept = positions(vh, -2).astype(s.dtype) < a.shape[-1] - dropped
+            ratio = jnp.where(is_kept & ~is_kept.mT, s[..., None, :] / s[..., None], 0)
+            ratio += ratio.mT
+            b = matmul(vh, w, u)
+            change = (ratio * b + adjoint(b)) * (ratio / ((1 - ratio) * (1 + ratio)))
+            return jnp.where(dropped > 0, w + matmul(adjoint(vh), change, adjoint(u)), w)
+
+        return [lax.cond(dropped.any(), coupled, lambda: w)]
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        (a, _, x, dropped), (result,) = args, self(*args)
+
+        def coupling(a: Array, x: Array) -> Array:
+            rest = adjoint(jnp.where(dropped > 0, a - matmul(a, matmul(x, a)), 0))
+            return matmul(x, adjoint(result), rest) + matmul(rest, adjoint(result), x)
+
+        da, dw, dx = map(ad.instantiate_zeros, tangents[:3])
+        if not isinstance(tangents[0], ad.Zero):
+            dw += jax.jvp(coupling, (a, x), (da, dx))[1]
+        return [result], self(a, dw, x, dropped)
+
+    # The map from W to dX is self-adjoint, and a transpose is the conjugate of an adjoint.
+    def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
+        a, _, *rest = args
+        (w,) = self(a, ad.instantiate_zeros(cotangents[0]).conj(), *rest)
+        return [None, w.conj(), None, None]
