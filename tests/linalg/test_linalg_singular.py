@@ -1,5 +1,8 @@
 """Singular matrices, repeated singular values, and bad neighbours in a batch."""
 
+from functools import partial
+from itertools import permutations
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,9 +17,11 @@ from linalg_cases import (
     slow,
     value_and_gradient,
     widest,
+    with_singular_values,
 )
 
 from jaxops import linalg
+from jaxops.testing import check_grads
 
 ORDERS = [None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf]
 
@@ -76,6 +81,42 @@ def test_det_hessian_at_every_rank(n, dtype):
             assert_near_minors(np.asarray(backward(a)), expected, a, 2)
 
 
+def test_third_derivative_of_det_near_a_singular_matrix():
+    a = jnp.array([[1, 2, 3], [4, 5, 6], [7, 8, 9.0001]])
+    third = jax.jit(jax.jacfwd(jax.hessian(linalg.det)))
+    signs = np.cross(np.eye(3)[:, None], np.eye(3))
+    for scaled in (a, a * 1e-30, a * jnp.array([[1e3], [1], [1e-3]]), a * 0):
+        np.testing.assert_allclose(
+            third(scaled), np.einsum("ikm,jln->ijklmn", signs, signs), atol=2e-6
+        )
+
+
+@pytest.mark.parametrize(
+    ("order", "n", "dtype", "backward"),
+    [slow(3, 5, "float32", True), slow(4, 5, "complex128", False), slow(3, 2, "float32", False)],
+)
+def test_higher_derivatives_of_det_at_every_rank(order, n, dtype, backward):
+    directions = normal(order - 1, n + 1, n, n, dtype=dtype, seed=3)
+
+    def along(function, e, a):
+        return jax.vjp(function, a)[1](e)[0] if backward else jax.jvp(function, (a,), (e,))[1]
+
+    derivative = det_gradient
+    for direction in directions:
+        derivative = partial(along, derivative, direction)
+    derivative = jax.jit(derivative)
+    for a in of_every_rank(n + 1, n, dtype):
+        expected = np.zeros_like(widest(a))
+        for rows in map(list, permutations(range(n), order - 1)):
+            stepped = a.copy()
+            for row, direction in zip(rows, directions, strict=True):
+                stepped[:, row] = direction[:, row]
+            expected += cofactors(stepped) * ~np.isin(np.arange(n), rows)[:, None]
+        with precision(dtype):
+            found = np.asarray(derivative(a))
+        assert abs(found - expected).max() <= 20 * n * np.finfo(dtype).eps * abs(expected).max()
+
+
 @pytest.mark.parametrize(
     "diagonal",
     [[0, 1, 2, 3], [1, 2, 0, 3, 4, 5], [1e-20, 1e-20, 1, 1, 1, 1], [1e20, 0, 1e20, 1e-20, 1, 1]],
@@ -125,6 +166,14 @@ def test_cond_of_singular_nan_and_badly_scaled_matrices(p):
     singular, expected = 0 if p == -2 else np.inf, np.linalg.cond(widest(good), p)
     found = linalg.cond(a.astype("float32"), p)
     np.testing.assert_allclose(found, [singular, singular, np.nan, expected, expected], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("p", "dtype"), [(1, "float32"), slow(-1, "float32"), slow(np.inf, "complex64")]
+)
+def test_cond_gradient_is_zero_at_zero_entries(p, dtype):
+    gradient = jax.jit(jax.grad(partial(linalg.cond, p=p)))(np.diag([1, 2]).astype(dtype))
+    np.testing.assert_allclose(gradient, np.diag([-2, 1] if p > 0 else [0.5, -0.25]), 1e-6)
 
 
 def solve_ones(a):
@@ -196,3 +245,36 @@ def test_pinv_gradient_at_repeated_values_and_low_rank():
     assert_close(gradient(a), expected / 4, 1e-6)
     tangent = jax.jit(lambda a, e: jax.jvp(linalg.pinv, (a,), (e,))[1])
     assert_close(tangent(a * 1e25, weights.T * 1e25), expected.T / 4e25, 1e-6)
+
+
+@pytest.mark.parametrize("batch", [(), slow((MANY,))])
+def test_pinv_gradient_when_the_dropped_value_is_not_zero(batch):
+    a = np.broadcast_to(np.diag(np.float32([1, 0.25])), (*batch, 2, 2))
+    gradient = jax.jit(jax.grad(lambda a: linalg.pinv(a, 0.3)[..., 0, 1].sum()))(a)
+    assert_close(gradient, np.broadcast_to([[0, 4 / 15], [16 / 15, 0]], a.shape), 1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hermitian", [False, True])
+def test_truncated_pinv_to_second_order_at_repeated_values(hermitian):
+    values = np.array([1, -1, 0.25, 0.25])
+    q = with_singular_values(1, 1, 4, 4, "complex128")[0]
+    a = (q * values) @ q.T.conj() if hermitian else with_singular_values(values, 1, 4, 5, "c16")[0]
+    with jax.enable_x64(True):
+        check_grads(lambda a: linalg.pinv(a, 0.5, hermitian), [a], order=2, transforms=())
+
+
+@pytest.mark.parametrize("values", [linalg.svdvals, slow(lambda a: linalg.svd(a).S)])
+def test_hessian_of_a_stationary_loss_is_not_guessed_at_repeated_values(values):
+    hessian = jax.jit(jax.jacrev(jax.grad(lambda a: ((values(a) - 1) ** 2).sum())))
+    assert np.isnan(hessian(jnp.eye(2))[0, 1, 0, 1])
+    np.testing.assert_allclose(hessian(jnp.diag(jnp.array([3.0, 1])))[0, 1, 0, 1], 1.5, 1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("axis", [0, 1])
+def test_det_hessian_of_badly_scaled_matrices(axis):
+    a = regular(1, 3)[0] * np.expand_dims(np.float32([1e14, 1, 1e-14]), axis)
+    signs = np.cross(np.eye(3)[:, None], np.eye(3))
+    expected = np.einsum("ikm,jln,mn->ijkl", signs, signs, a).reshape(9, 9)
+    assert_close(jax.jit(jax.hessian(linalg.det))(a).reshape(9, 9), expected, 2e-6)
