@@ -1,6 +1,7 @@
 """Scatters that are not linear, with their derivatives."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,8 +12,21 @@ from jax import Array, lax
 
 from grads.assign import AssignPoints, ScatterReduce
 from grads.gather import Gather, ScatterAdd
-from grads.kernel import vary_together
+from grads.kernel import Target, vary_together
 from grads.linear import Indices
+
+
+@dataclass(frozen=True)
+class _ScatterExtreme(ScatterReduce):
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        *indices, x, updates = args
+        (result,) = super().run(target, *args)
+        if not (target.partitioned and jnp.issubdtype(x.dtype, jnp.floating)):
+            return [result]
+        # A max or min across devices skips NaN, so its places are scattered apart.
+        flags = (jnp.isnan(array).astype("int8") for array in (x, updates))
+        (is_nan,) = ScatterReduce(self.axes, "max").run(target, *indices, *flags)
+        return [jnp.where(is_nan, jnp.nan, result)]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
@@ -21,7 +35,7 @@ def scatter_extreme(
 ) -> Array:
     """The "max" or "min" of each element's updates and, where `own` is true, of the element."""
     worst = _worst(reduction, x.dtype)
-    return ScatterReduce(axes, reduction)(*indices, jnp.where(own, x, worst), updates)[0]
+    return _ScatterExtreme(axes, reduction)(*indices, jnp.where(own, x, worst), updates)[0]
 
 
 # The result moves with the mean of the entries that attain it.

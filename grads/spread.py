@@ -47,6 +47,7 @@ class _Measure(Reduction):
         """A power of two that brings the largest entry near 1."""
         sizes = jnp.maximum(abs(x.real), abs(x.imag)) if x.dtype.kind == "c" else abs(x)
         limits = jnp.finfo(x.dtype)
+        # This max may skip a NaN, which reaches the result through the sums all the same.
         largest = jnp.clip(sizes.max(self.axes, keepdims=True), limits.tiny, 1 / limits.tiny)
         return 1 / lax.reduce_precision(largest, limits.nexp, 0)
 
