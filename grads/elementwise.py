@@ -20,6 +20,8 @@ _PIECES = (
 )
 # (sin(r) - r) / r³ as a polynomial in r² for |r| <= π/2, highest power first.
 _SINE_TAIL = (2.60529071e-06, -0.000198093507, 0.00833306218, -0.166666594)
+# Up to here cosh and sinh fit float32. From half of it on, both are exp / 2 even in float64.
+_MAX_PLAIN_EXPONENT = 80
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,35 @@ class _Wave(Kernel):
         return [jnp.where(abs(x) < 2**-12, 1 if self.cosine else x, wave)]
 
 
+@dataclass(frozen=True)
+class _ComplexSinCos(Kernel):
+    """sin(a + bi) = sin a cosh b + i cos a sinh b, and cos likewise.
+
+    cosh b and sinh b overflow before these products do, so large ones come as two factors.
+    """
+
+    cosine: bool
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        a, b = args[0].real, args[0].imag
+        is_large = abs(b) > _MAX_PLAIN_EXPONENT
+        b = jnp.where(is_large, b / 2, b)
+        up, down = lax.expm1(b), lax.expm1(-b)
+        cosh, sinh = (up + down) / 2 + 1, (up - down) / 2
+        rest = jnp.where(is_large, jnp.maximum(up, down), 1)
+
+        def product(circular: Array, hyperbolic: Array) -> Array:
+            return jnp.where(
+                circular == 0, circular * jnp.sign(hyperbolic), circular * hyperbolic * rest
+            )
+
+        real, imag = (cos(a), -sin(a)) if self.cosine else (sin(a), cos(a))
+        return [lax.complex(product(real, cosh), product(imag, sinh))]
+
+
 def _wave(x: Array, cosine: bool) -> Array:
+    if x.dtype.kind == "c":
+        return _ComplexSinCos(cosine)(x)[0]
     wide = widen(x)
     if wide.dtype != "float32":
         return lax.cos(x) if cosine else lax.sin(x)
@@ -97,8 +127,9 @@ class _Rsqrt(Kernel):
         (x,) = args
         if not (target.cpu and SCALAR_MATH) or x.dtype.kind == "c":
             return [lax.rsqrt(x)]
-        # The maximum changes no root; it keeps XLA from turning this back into its scalar rsqrt.
-        return [1 / jnp.maximum(lax.sqrt(x), -1)]
+        # The select changes no root; it keeps XLA from turning this back into its scalar rsqrt.
+        # A maximum would too, but loses NaN when XLA fuses it into a sum.
+        return [1 / jnp.where(x == 0, x, lax.sqrt(x))]
 
 
 @jax.custom_jvp
