@@ -1,7 +1,11 @@
 """arange."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import jax
@@ -11,6 +15,8 @@ from jax import Array, lax
 from jax.core import Tracer
 
 from grads.counting import INT32_MAX
+from grads.interpolation import packed, rounded, unpacked
+from grads.kernel import Kernel, Target
 from grads.precision import widened_dtype
 from jaxops import _dtypes
 from jaxops import _validate as validate
@@ -34,7 +40,8 @@ def arange(
     """The values `start + i * step` up to `end`, which is left out; `arange(n)` ends at `n`.
 
     The length is `ceil((end - start) / step)`, worked out in the result's dtype (float32 for half
-    precision). An integer dtype truncates the arguments first.
+    precision). Where that is more than 1 from the length of the unrounded arguments, the latter
+    holds. An integer dtype truncates the arguments first.
 
     Args:
         start: A number, or an array that holds one.
@@ -67,12 +74,17 @@ def arange(
             "pass size, or make them static"
         )
     validate.require_sane_size("arange", "size", (size,))
-    working = _working_dtype(dtype)
-    numbers = [
-        number if isinstance(number, Tracer) else validate.as_value("arange", name, number, working)
-        for name, number in zip(_NAMES, numbers, strict=True)
-    ]
+    numbers = [_as_operand(*named, dtype) for named in zip(_NAMES, numbers, strict=True)]
     return _arange(Policy("arange"), numbers, size, dtype)
+
+
+def _as_operand(name: str, number: Any, dtype: np.dtype) -> Any:
+    if isinstance(number, Tracer):
+        return number
+    if dtype.kind not in "iu":
+        return packed(number, dtype)
+    validate.require_integers_fit("arange", name, [number], _working_dtype(dtype))
+    return np.array(int(number), _working_dtype(dtype))
 
 
 def _is_integer(number: Any) -> bool:
@@ -87,10 +99,10 @@ def _wrong_length(size: int | None) -> str:
     return f"start, end and step give {{value}} elements, but size is {size}; make them agree"
 
 
-def _plan_on_host(numbers: list[Any], dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, int]:
+def _plan_on_host(given: list[Any], dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, int]:
     with np.errstate(all="ignore"):
         is_float = dtype.kind not in "iu"
-        numbers = list(np.array(numbers, widened_dtype(dtype))) if is_float else numbers
+        numbers = list(np.array(given, widened_dtype(dtype))) if is_float else given
         if not all(map(math.isfinite, numbers)):
             shown = ", ".join(map(str, numbers))
             raise ValueError(f"arange: start, end and step must be finite in {dtype}, got {shown}")
@@ -98,8 +110,12 @@ def _plan_on_host(numbers: list[Any], dtype: np.dtype) -> tuple[np.ndarray, np.n
         if step == 0:
             raise ValueError(f"arange: {_ZERO_STEP}")
         if is_float:
-            length = math.ceil(min(max(float(_float_length(start, end, step)), 0), 2**63))
-            return np.asarray(start), np.asarray(step), length
+            span = Fraction(given[1]) - Fraction(given[0])
+            length, exact = (
+                math.ceil(float(min(max(steps, 0), 2**63)))
+                for steps in (float(_float_length(start, end, step)), span / Fraction(given[2]))
+            )
+            return np.asarray(start), np.asarray(step), exact if abs(length - exact) > 1 else length
     length = max(-((start - end) // step), 0)
     if length:
         validate.require_integers_fit(
@@ -114,6 +130,25 @@ def _float_length(start: Any, end: Any, step: Any) -> Any:
     return (end / 2 - start / 2) / step * 2  # halving is exact and avoids overflow
 
 
+@dataclass(frozen=True)
+class _TracedLength(Kernel):
+    """The length of a range of floats, from real scalars or `packed` numbers."""
+
+    dtype: np.dtype
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        args = lax.optimization_barrier(args)  # XLA would divide by a constant inexactly
+        steps = _float_length(*(rounded(number, self.dtype) for number in args))
+        with jax.enable_x64(True):  # for this kernel's own arithmetic only
+            start, end, step = (unpacked(number, "float64", 0.5) for number in args)
+            span = sum(last - first for first, last in zip_longest(start, end, fillvalue=0.0))
+            length, exact = (
+                jnp.where(n < INT32_MAX, jnp.maximum(jnp.ceil(n), 0).astype("int32"), INT32_MAX)
+                for n in (steps, span / sum(step))
+            )
+        return [jnp.where(abs(length - exact) > 1, exact, length)]
+
+
 @partial(jax.jit, static_argnums=(2, 3))
 def _steps(start: Array, step: Array, length: int, dtype: np.dtype) -> Array:
     counter = lax.iota("uint32", length).astype(start.dtype)
@@ -123,7 +158,7 @@ def _steps(start: Array, step: Array, length: int, dtype: np.dtype) -> Array:
 @checked_jit(operands=0)
 def _arange(checks: Checks, numbers: list[Array], size: int, dtype: np.dtype) -> Array:
     working = _working_dtype(dtype)
-    start, end, step = (number.astype(working) for number in numbers)
+    start, end, step = (rounded(number, working) for number in numbers)
     verdicts = []
 
     def require(values: Array, low: int, high: int, error: type[Exception], problem: str) -> Array:
@@ -150,9 +185,7 @@ def _arange(checks: Checks, numbers: list[Array], size: int, dtype: np.dtype) ->
             ends, limits.min, limits.max, OverflowError, too_large.replace("{}", dtype.name)
         )
     else:
-        exact = lax.optimization_barrier(lax.stop_gradient((start, end, step)))
-        steps = jnp.ceil(_float_length(*exact))
-        length = jnp.where(steps < INT32_MAX, jnp.maximum(steps, 0).astype("int32"), INT32_MAX)
+        (length,) = _TracedLength(working)(*lax.stop_gradient(numbers))
     tie += require(length, size, size, ValueError, _wrong_length(size))
     result = _steps(start + tie, step, size, dtype)
     return checks.filled(result, jnp.stack(verdicts).all(), None) if verdicts else result

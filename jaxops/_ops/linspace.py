@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.core import Tracer
 
-from grads.interpolation import interpolate, packed
+from grads.interpolation import interpolate, interpolate_integers, packed
 from grads.precision import widen
 from jaxops import _dtypes
 from jaxops import _validate as validate
@@ -21,57 +21,55 @@ from jaxops._validate import ArrayInput
 def linspace(start: ArrayInput, stop: ArrayInput, num: int, dtype: Any = None) -> Array:
     """`num` evenly spaced values from `start` to `stop`, in float32 by default.
 
-    Both ends, and every point that the dtype can hold, are exact. An integer dtype truncates each
-    exact point toward zero. The ends may be traced, and get gradients.
+    Both ends, and every point that the dtype can hold, are exact. An integer dtype truncates the
+    ends, and then each exact point, toward zero. The ends may be traced, and get gradients.
 
     Examples:
         >>> jaxops.linspace(-4, -1, 4).tolist()
         [-4.0, -3.0, -2.0, -1.0]
     """
     op = "linspace"
-    dtype = validate.as_dtype(op, "float32" if dtype is None else dtype, _dtypes.NUMBER)
+    dtype = np.dtype("float32") if dtype is None else validate.as_dtype(op, dtype, _dtypes.NUMBER)
     num = validate.static_size(op, "num", num)
     validate.require_sane_size(op, "num", (num,))
-    allowed = _dtypes.ALL if dtype.kind == "c" else _dtypes.REAL
-    ends = {
-        name: validate.as_number(op, name, end, allowed)
-        for name, end in (("start", start), ("stop", stop))
-    }
     if dtype.kind == "c":
+        first = validate.as_number(op, "start", start, _dtypes.ALL)
+        last = validate.as_number(op, "stop", stop, _dtypes.ALL)
         part = np.finfo(dtype).dtype
-        real = linspace(ends["start"].real, ends["stop"].real, num, part)
-        return lax.complex(real, linspace(ends["start"].imag, ends["stop"].imag, num, part))
-    operands = [_as_end(name, end, dtype) for name, end in ends.items()]
+        real = linspace(first.real, last.real, num, part)
+        return lax.complex(real, linspace(first.imag, last.imag, num, part))
+    operands = [_as_end("start", start, dtype), _as_end("stop", stop, dtype)]
     if dtype.kind in "iu" and any(isinstance(end, Tracer) for end in operands):
         return _checked_integers(Policy(op), operands, num, dtype)
     return _linspace(operands, num, dtype)
 
 
 def _as_end(name: str, end: Any, dtype: np.dtype) -> Any:
+    if isinstance(end, Array) and end.shape == () and end.dtype == dtype:
+        return end  # reading it would wait for the device
+    end = validate.as_number("linspace", name, end)
     if isinstance(end, Tracer):
         return end
-    if dtype.kind in "iu":
-        whole = validate.as_value("linspace", name, end, dtype)
-        if whole.item() == end:
-            return whole
-    return packed(end)
+    if dtype.kind not in "iu":
+        return packed(end, dtype)
+    validate.require_integers_fit("linspace", name, [end], dtype)
+    return np.array(int(end), dtype)
 
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _linspace(ends: list[Array], num: int, dtype: np.dtype) -> Array:
+    if dtype.kind in "iu":
+        return interpolate_integers(num, *(end.astype(dtype) for end in ends))
     return interpolate(num, dtype, *ends)
 
 
 @checked_jit(operands=0)
 def _checked_integers(checks: Checks, ends: list[Array], num: int, dtype: np.dtype) -> Array:
     limits = jnp.iinfo(dtype)
-    fits = jnp.ones((), bool)
-    for end in ends:
-        if end.ndim == 0:  # a packed end was checked on the host
-            fits &= _fits(end, limits.min, limits.max)
+    fits = jnp.stack([_fits(end, limits.min, limits.max) for end in ends]).all()
     problem = f"start or stop does not fit {dtype}; use a wider dtype"
     checked, valid = checks.require(fits.astype("int32"), 1, 1, OverflowError, problem)
-    points = interpolate(num, dtype, *ends) * checked.astype(dtype)
+    points = _linspace(ends, num, dtype) * checked.astype(dtype)
     return points if valid is None else checks.filled(points, valid, None)
 
 

@@ -30,6 +30,7 @@ def _arange(start: Any, end: Any, step: Any, dtype: str, size: int | None = None
 def _linspace_samples(draw: Draw) -> Iterator[Call]:
     yield Call(draw.size(0, 9), draw.size(0, 40), draw.size(1, 9), draw.dtype.name)
     yield Call(draw.values(), draw.values(), draw.size(2, 9), draw.dtype.name)
+    yield Call(0.5, 10.5, 5, draw.dtype.name)
 
 
 def _linspace(start: Any, stop: Any, num: int, dtype: str) -> Any:
