@@ -121,7 +121,7 @@ def _plan(ends: Sequence[Array], gaps: int, dtype: np.dtype) -> tuple[Array, Pai
     ends, divisor = lax.optimization_barrier((ends, jnp.array(gaps, dtype)))
     size = jnp.maximum(*(abs(rounded(end, dtype)) for end in ends))
     far = np.array(2.0 ** (jnp.finfo(dtype).maxexp // 2), dtype)
-    scale = jnp.where(size > far, 1 / far, jnp.where(size < 1, far, 1))
+    scale = jnp.where(size > far, 1 / far, jnp.where(size < 1, far, dtype.type(1)))
     start, stop = (unpacked(end, dtype, scale) for end in ends)
     if dtype == "float64":  # which holds a packed number whole
         start, stop = (
@@ -139,7 +139,7 @@ def _plan(ends: Sequence[Array], gaps: int, dtype: np.dtype) -> tuple[Array, Pai
     pivot, point = jnp.int32(0), _sum(start)
     # Among millions of points, float32 needs a second try to find the nearest.
     for _ in range(1 if gaps * jnp.finfo(dtype).eps < 1 / 8 else 2):
-        ahead = jnp.nan_to_num(jnp.round(-point[0] / step[0])).astype("int32")
+        ahead = jnp.round(-point[0] / step[0]).astype("int32")  # saturates; NaN gives 0
         pivot += jnp.clip(ahead, -pivot, gaps - pivot)
         point = per_gap(
             [term for piece in start for term in _product(piece, gaps - pivot, gaps)],
