@@ -21,7 +21,7 @@ from jaxops._ops.logic import (
 from jaxops._ops.reductions import amax, amin, max, min, std, var
 from jaxops._ops.repeat import repeat_interleave
 from jaxops._ops.scatter import index_add, put_along_axis
-from jaxops._supported import supported_dtypes
+from jaxops._signature import supported_dtypes
 
 broadcast_to = expand
 inverse = linalg.inv

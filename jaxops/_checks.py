@@ -45,7 +45,7 @@ class Policy(NamedTuple):
     op: str
     mode: str = "raise"
     wraps: bool = True
-    caller: str = ""  # the user's line, if the op runs later than Python calls it
+    caller: str = ""  # the user's line and `name=`, if the op runs later than Python calls it
 
 
 _interned = cache(Policy)  # jit compares identical static arguments faster than equal ones
@@ -92,8 +92,7 @@ class Checks:
         values = jnp.asarray(values)
         if self.pads or not _enabled.value:
             return values, within(values, low, high)
-        caller = f" (called at {self._policy.caller})" if self._policy.caller else ""
-        check = Check(low, high, error, message + caller)
+        check = Check(low, high, error, message + self._policy.caller)
         mesh = jax.sharding.get_abstract_mesh()
         if any(mesh.shape[name] > 1 for name in mesh.manual_axes):
             self._of_this_shard.append((replace(check, alone=True), values))

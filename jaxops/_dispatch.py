@@ -18,6 +18,7 @@ from grads.bounded_jit import bounded_jit
 from grads.kernel import BatchDims, Kernel, Target
 from jaxops._checks import Checks, Policy
 from jaxops._keys import on_key_data
+from jaxops._signature import with_call_name
 
 Function = Callable[..., Array]
 
@@ -49,7 +50,8 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
 
         def staged(policy: Policy, index: Any, *args: Any) -> Array:
             # No Python frame is left when compiled code fails, so the message holds the caller's.
-            policy = policy._replace(caller=source_info_util.summarize(source_info_util.current()))
+            line = source_info_util.summarize(source_info_util.current())
+            policy = policy._replace(caller=with_call_name(f" (called at {line})"))
             check_now = operands and _are_constants(index, args[0].shape)
             return (run if check_now else compiled)(policy, index, *args)
 

@@ -48,7 +48,7 @@ class PublicOp(Protocol[P, R]):
     def __call__(self, *args: Any, other: Any, **kwargs: Any) -> R: ...
 
 
-def op(
+def public_op(
     *,
     dtypes: tuple[str, ...],
     aliases: Mapping[str, str] | None = None,
@@ -187,6 +187,8 @@ def canonical_name(name: str) -> str:
 
 def supported_dtypes(op_name: str) -> tuple[str, ...]:
     """The names of the dtypes that an op takes. The 64-bit ones need `jax_enable_x64`.
+
+    Ops that only move data also list int4, the float8 types and "key", for PRNG keys.
 
     Examples:
         >>> "float32" in jaxops.supported_dtypes("bitwise_and")

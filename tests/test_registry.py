@@ -28,7 +28,7 @@ def test_records_are_complete(op):
     assert op.errors
     assert op.workloads
     assert ">>>" in op.function.__doc__
-    assert jaxops.supported_dtypes(op.name) == tuple(d for d in _dtypes.ALL if d in op.dtypes)
+    assert jaxops.supported_dtypes(op.name) in (op.dtypes, op.dtypes + _dtypes.STORAGE)
 
 
 def test_the_table_is_in_order():

@@ -46,11 +46,12 @@ def test_the_error_of_a_jitted_function_names_the_line():
     @jax.jit
     def both(first, second):
         a = jaxops.index_select(X, first)
-        return a + jaxops.index_select(X, second)
+        return a + jaxops.index_select(X, second, name="latter")
 
     line = inspect.currentframe().f_lineno
     raises_at_run_time(f"{__file__}:{line - 3}:", both, BAD, GOOD)
     raises_at_run_time(f"{__file__}:{line - 2}:", both, GOOD, BAD)
+    raises_at_run_time("name='latter'", both, GOOD, BAD)
 
 
 def test_under_vmap_the_error_explains_guarded_indices():

@@ -5,17 +5,18 @@ from functools import partial
 from numbers import Real
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from grads.bounded_jit import bounded_jit
 from jaxops import _dtypes
 from jaxops import _validate as validate
 from jaxops._linalg import condition, svd_rules
 from jaxops._linalg.arguments import as_matrices, filled, per_matrix
 from jaxops._linalg.exponents import times_real, unit_scale
 from jaxops._linalg.matmul import adjoint
+from jaxops._signature import public_op
 from jaxops._validate import ArrayInput
 
 _ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
@@ -29,6 +30,7 @@ class SVD(NamedTuple):
     Vh: Array
 
 
+@public_op(dtypes=_dtypes.ALL)
 def svd(x: ArrayInput, full_matrices: bool = False) -> SVD:
     """The singular value decomposition `U, S, Vh`, with `S` descending. It is thin by default.
 
@@ -44,6 +46,7 @@ def svd(x: ArrayInput, full_matrices: bool = False) -> SVD:
     return _svd(validate.as_operand("svd", "x", x), full)
 
 
+@public_op(dtypes=_dtypes.ALL)
 def svdvals(x: ArrayInput) -> Array:
     """The singular values of each matrix, descending. Their gradient is finite everywhere.
 
@@ -54,6 +57,7 @@ def svdvals(x: ArrayInput) -> Array:
     return _svdvals(validate.as_operand("svdvals", "x", x))
 
 
+@public_op(dtypes=_dtypes.ALL)
 def pinv(x: ArrayInput, rcond: ArrayInput | None = None, hermitian: bool = False) -> Array:
     """The pseudo-inverse of each matrix. Its derivatives hold the number of kept values fixed.
 
@@ -72,6 +76,7 @@ def pinv(x: ArrayInput, rcond: ArrayInput | None = None, hermitian: bool = False
     return _pinv(validate.as_operand("pinv", "x", x), cutoff, hermitian)
 
 
+@public_op(dtypes=_dtypes.ALL)
 def cond(x: ArrayInput, p: float | str | None = None) -> Array:
     """The condition number of each matrix in the norm `p`: "fro", "nuc", ±1, ±2 or ±inf.
 
@@ -92,7 +97,7 @@ def _no_values(x: Array) -> Array:
     return x.real.sum(-1 if x.shape[-2] <= x.shape[-1] else -2)
 
 
-@partial(jax.jit, static_argnums=1)
+@bounded_jit(1)
 def _svd(x: Array, full: bool) -> SVD:
     x = as_matrices("svd", x, False)
     *batch, m, n = x.shape
@@ -105,13 +110,13 @@ def _svd(x: Array, full: bool) -> SVD:
     return SVD(u, _no_values(x), vh)
 
 
-@jax.jit
+@bounded_jit()
 def _svdvals(x: Array) -> Array:
     x = as_matrices("svdvals", x, False)
     return _no_values(x) if x.size == 0 else per_matrix(svd_rules.svdvals, 1, x)
 
 
-@partial(jax.jit, static_argnums=2)
+@bounded_jit(2)
 def _pinv(x: Array, rcond: Array | None, hermitian: bool) -> Array:
     x = as_matrices("pinv", x, hermitian, "pass hermitian=False")
     *batch, m, n = x.shape
@@ -135,7 +140,7 @@ def _pinv(x: Array, rcond: Array | None, hermitian: bool) -> Array:
     return x.mT if x.size == 0 else per_matrix(inverted, 2, x, *given)
 
 
-@partial(jax.jit, static_argnums=1)
+@bounded_jit(1)
 def _cond(x: Array, p: float | str) -> Array:
     x = as_matrices("cond", x, p not in (2, -2), "a rectangular matrix needs p to be None, 2 or -2")
     return filled(x.real, 0) if x.size == 0 else per_matrix(partial(condition.number, p), 0, x)

@@ -1,22 +1,22 @@
 """The ops on square matrices: solve, inv, det and slogdet."""
 
-from functools import partial
-
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from grads.bounded_jit import bounded_jit
 from grads.precision import widened_dtype
 from jaxops import _dtypes
 from jaxops import _validate as validate
 from jaxops._linalg import lu_rules, solving
 from jaxops._linalg.arguments import as_matrices, filled, per_matrix
 from jaxops._sharding import first_use, spec_of, with_result_sharding
+from jaxops._signature import public_op
 from jaxops._validate import ArrayInput
 
 _USE_SVDVALS = "for the volume that a rectangular matrix spans, multiply its svdvals"
 
 
+@public_op(dtypes=_dtypes.ALL, aliases={"A": "x", "B": "y"})
 def solve(x: ArrayInput, y: ArrayInput, left: bool = True) -> Array:
     """The solution of `x @ out = y`, or of `out @ x = y` if `left` is false.
 
@@ -31,6 +31,7 @@ def solve(x: ArrayInput, y: ArrayInput, left: bool = True) -> Array:
     return _solve(x, y, validate.static_bool("solve", "left", left))
 
 
+@public_op(dtypes=_dtypes.ALL)
 def inv(x: ArrayInput) -> Array:
     """The inverse of each matrix. A singular one gives non-finite entries, not an error.
 
@@ -41,6 +42,7 @@ def inv(x: ArrayInput) -> Array:
     return _inv(validate.as_operand("inv", "x", x))
 
 
+@public_op(dtypes=_dtypes.ALL)
 def det(x: ArrayInput) -> Array:
     """The determinant of each matrix. Its derivatives of any order are right at every rank.
 
@@ -51,6 +53,7 @@ def det(x: ArrayInput) -> Array:
     return _det(validate.as_operand("det", "x", x))
 
 
+@public_op(dtypes=_dtypes.ALL)
 def slogdet(x: ArrayInput) -> Array:
     """The sign and the log of the size of each determinant, as one array of shape `(2, *batch)`.
 
@@ -65,7 +68,7 @@ def slogdet(x: ArrayInput) -> Array:
     return _slogdet(validate.as_operand("slogdet", "x", x))
 
 
-@partial(jax.jit, static_argnums=2)
+@bounded_jit(2)
 def _solve(x: Array, y: Array, left: bool) -> Array:
     x, y = validate.as_array("solve", "x", x), validate.as_array("solve", "y", y)
     dtype = _dtypes.inexact_dtype(jnp.result_type(x, y))
@@ -97,19 +100,19 @@ def _solve(x: Array, y: Array, left: bool) -> Array:
     return out[..., 0] if is_vector else out if left else out.mT
 
 
-@jax.jit
+@bounded_jit()
 def _inv(x: Array) -> Array:
     x = as_matrices("inv", x, True, "use pinv for a rectangular matrix")
     return x if x.size == 0 else per_matrix(lu_rules.inv, 2, x)
 
 
-@jax.jit
+@bounded_jit()
 def _det(x: Array) -> Array:
     x = as_matrices("det", x, True, _USE_SVDVALS)
     return filled(x, 1) if x.size == 0 else per_matrix(lu_rules.det, 0, x)
 
 
-@jax.jit
+@bounded_jit()
 def _slogdet(x: Array) -> Array:
     x = as_matrices("slogdet", x, True, _USE_SVDVALS)
     if x.size == 0:

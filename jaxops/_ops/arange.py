@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.core import Tracer
 
+from grads.bounded_jit import bounded_jit
 from grads.counting import INT32_MAX
 from grads.guard import as_int32
 from grads.interpolation import packed, rounded, unpacked
@@ -23,6 +23,7 @@ from jaxops import _dtypes
 from jaxops import _validate as validate
 from jaxops._checks import Checks, Policy
 from jaxops._dispatch import checked_jit
+from jaxops._signature import public_op
 from jaxops._validate import ArrayInput
 
 _DTYPES = _dtypes.INTEGER + _dtypes.FLOAT
@@ -30,6 +31,7 @@ _NAMES = ("start", "end", "step")
 _ZERO_STEP = "step is 0; use a positive or negative step (an integer dtype truncates it first)"
 
 
+@public_op(dtypes=_dtypes.INTEGER + _dtypes.FLOAT)
 def arange(
     start: ArrayInput = 0,
     end: ArrayInput | None = None,
@@ -150,7 +152,7 @@ class _TracedLength(Kernel):
         return [jnp.where(abs(length - exact) > 1, exact, length)]
 
 
-@partial(jax.jit, static_argnums=(2, 3))
+@bounded_jit(2, 3)
 def _steps(start: Array, step: Array, length: int, dtype: np.dtype) -> Array:
     counter = lax.iota("uint32", length).astype(start.dtype)
     return (start + counter * step).astype(dtype)

@@ -15,9 +15,11 @@ from jaxops._dispatch import checked_jit
 from jaxops._ops.subscripts import Entry, Single, parse
 from jaxops._ops.write import write
 from jaxops._sharding import sharded_like
+from jaxops._signature import public_op
 from jaxops._validate import ArrayInput
 
 
+@public_op(dtypes=_dtypes.MOVABLE)
 def set_value(
     x: ArrayInput,
     index: Any,
@@ -55,6 +57,7 @@ def set_value(
     return _assign(policy, x, "index", index, value, add=False)
 
 
+@public_op(dtypes=_dtypes.MOVABLE)
 def index_put(
     x: ArrayInput,
     indices: Sequence[ArrayInput] | ArrayInput,
@@ -85,6 +88,7 @@ def index_put(
     return _assign(index_policy(op, mode, wrap_negative_indices), x, "indices", given, value, add)
 
 
+@public_op(dtypes=_dtypes.MOVABLE)
 def slice_scatter(
     x: ArrayInput,
     value: ArrayInput,

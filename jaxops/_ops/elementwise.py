@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-import jax
 from jax import Array
 
 from grads import elementwise
+from grads.bounded_jit import bounded_jit
 from jaxops import _dtypes
 from jaxops import _validate as validate
+from jaxops._signature import public_op
 from jaxops._validate import ArrayInput
 
 
@@ -18,7 +19,7 @@ def _on_floats(op: str, function: Callable[[Array], Array]) -> Callable[[Array],
         return function(x if x.dtype == dtype else x.astype(dtype))
 
     apply.__name__ = op
-    return jax.jit(apply)
+    return bounded_jit()(apply)
 
 
 _sin = _on_floats("sin", elementwise.sin)
@@ -26,6 +27,7 @@ _cos = _on_floats("cos", elementwise.cos)
 _rsqrt = _on_floats("rsqrt", elementwise.rsqrt)
 
 
+@public_op(dtypes=_dtypes.ALL)
 def sin(x: ArrayInput) -> Array:
     """The sine of `x`, within 4 ulp for every float32, however large. Integers give floats.
 
@@ -36,6 +38,7 @@ def sin(x: ArrayInput) -> Array:
     return _sin(validate.as_operand("sin", "x", x))
 
 
+@public_op(dtypes=_dtypes.ALL)
 def cos(x: ArrayInput) -> Array:
     """The cosine of `x`, within 4 ulp for every float32, however large. Integers give floats.
 
@@ -46,6 +49,7 @@ def cos(x: ArrayInput) -> Array:
     return _cos(validate.as_operand("cos", "x", x))
 
 
+@public_op(dtypes=_dtypes.ALL)
 def rsqrt(x: ArrayInput) -> Array:
     """`1 / sqrt(x)`, within 4 ulp. Integers give floats.
 

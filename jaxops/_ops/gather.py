@@ -12,9 +12,11 @@ from jaxops import _validate as validate
 from jaxops._checks import Checks, index_policy
 from jaxops._dispatch import checked_jit
 from jaxops._sharding import first_use, spec_of, with_result_sharding
+from jaxops._signature import axis_before_index, public_op
 from jaxops._validate import ArrayInput, Shape
 
 
+@public_op(dtypes=_dtypes.MOVABLE)
 def take_along_axis(
     arr: ArrayInput,
     indices: ArrayInput,
@@ -65,6 +67,7 @@ def take_along_axis(
     )
 
 
+@public_op(dtypes=_dtypes.MOVABLE, reorder=axis_before_index)
 def index_select(
     x: ArrayInput,
     index: ArrayInput,

@@ -1,7 +1,6 @@
 """Ops that lay existing entries out in a new shape."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import jax
@@ -9,15 +8,18 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from grads.assign import AssignPoints
+from grads.bounded_jit import bounded_jit
 from grads.broadcast import broadcast
 from grads.gather import Gather
 from jaxops import _dtypes
 from jaxops import _validate as validate
 from jaxops._keys import on_key_data
 from jaxops._sharding import with_result_sharding
+from jaxops._signature import public_op, sizes_one_by_one
 from jaxops._validate import ArrayInput
 
 
+@public_op(dtypes=_dtypes.MOVABLE, aliases={"size": "shape"}, reorder=sizes_one_by_one)
 def expand(x: ArrayInput, shape: Sequence[int] | ArrayInput) -> Array:
     """Broadcast `x` to `shape`, in which -1 keeps the size of an existing axis.
 
@@ -31,7 +33,7 @@ def expand(x: ArrayInput, shape: Sequence[int] | ArrayInput) -> Array:
     return _expand(validate.as_operand("expand", "x", x), sizes)
 
 
-@partial(jax.jit, static_argnums=1)
+@bounded_jit(1)
 def _expand(x: Array, sizes: tuple[int, ...]) -> Array:
     x = validate.as_array("expand", "x", x, _dtypes.MOVABLE)
     added = len(sizes) - x.ndim
@@ -48,6 +50,7 @@ def _expand(x: Array, sizes: tuple[int, ...]) -> Array:
     return on_key_data(lambda _, x: broadcast(x, shape), x)
 
 
+@public_op(dtypes=_dtypes.MOVABLE)
 def diag(x: ArrayInput, offset: int = 0, padding_value: ArrayInput = 0) -> Array:
     """Put a vector on a diagonal of a square matrix, or read a diagonal of a matrix.
 
@@ -65,7 +68,7 @@ def diag(x: ArrayInput, offset: int = 0, padding_value: ArrayInput = 0) -> Array
     return _diag(x, padding, validate.static_int("diag", "offset", offset))
 
 
-@partial(jax.jit, static_argnums=2)
+@bounded_jit(2)
 def _diag(x: Array, padding: Any, offset: int) -> Array:
     if x.ndim > 2:
         raise ValueError(f"diag: x must have rank 0, 1 or 2, got shape {x.shape}; use jax.vmap")

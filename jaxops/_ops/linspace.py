@@ -1,14 +1,13 @@
 """linspace."""
 
-from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.core import Tracer
 
+from grads.bounded_jit import bounded_jit
 from grads.guard import within
 from grads.interpolation import interpolate, interpolate_integers, packed
 from grads.precision import widen
@@ -16,9 +15,11 @@ from jaxops import _dtypes
 from jaxops import _validate as validate
 from jaxops._checks import Checks, Policy
 from jaxops._dispatch import checked_jit
+from jaxops._signature import public_op
 from jaxops._validate import ArrayInput
 
 
+@public_op(dtypes=_dtypes.NUMBER, aliases={"end": "stop", "steps": "num"})
 def linspace(start: ArrayInput, stop: ArrayInput, num: int, dtype: Any = None) -> Array:
     """`num` evenly spaced values from `start` to `stop`, in float32 by default.
 
@@ -57,7 +58,7 @@ def _as_end(name: str, end: Any, dtype: np.dtype) -> Any:
     return np.array(int(end), dtype)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+@bounded_jit(1, 2)
 def _linspace(ends: list[Array], num: int, dtype: np.dtype) -> Array:
     if dtype.kind in "iu":
         return interpolate_integers(num, *(end.astype(dtype) for end in ends))

@@ -1,19 +1,21 @@
 """Bitwise and logical ops."""
 
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from grads.bounded_jit import bounded_jit
 from jaxops import _dtypes
 from jaxops import _validate as validate
+from jaxops._signature import public_op
 from jaxops._validate import ArrayInput
 
 _BITS = _dtypes.BOOL + _dtypes.INTEGER
 
 
+@public_op(dtypes=_dtypes.BOOL + _dtypes.INTEGER, trailing=("out", "name"))
 def bitwise_and(x: ArrayInput, y: ArrayInput) -> Array:
     """`x & y` for integers and bools, which broadcast and promote; floats are refused.
 
@@ -24,6 +26,7 @@ def bitwise_and(x: ArrayInput, y: ArrayInput) -> Array:
     return _binary("bitwise_and", x, y)
 
 
+@public_op(dtypes=_dtypes.BOOL + _dtypes.INTEGER, trailing=("out", "name"))
 def bitwise_or(x: ArrayInput, y: ArrayInput) -> Array:
     """`x | y`, with the rules of `bitwise_and`.
 
@@ -34,6 +37,7 @@ def bitwise_or(x: ArrayInput, y: ArrayInput) -> Array:
     return _binary("bitwise_or", x, y)
 
 
+@public_op(dtypes=_dtypes.BOOL + _dtypes.INTEGER, trailing=("out", "name"))
 def bitwise_xor(x: ArrayInput, y: ArrayInput) -> Array:
     """`x ^ y`, with the rules of `bitwise_and`.
 
@@ -44,6 +48,7 @@ def bitwise_xor(x: ArrayInput, y: ArrayInput) -> Array:
     return _binary("bitwise_xor", x, y)
 
 
+@public_op(dtypes=_dtypes.BOOL + _dtypes.INTEGER, trailing=("out", "name"))
 def bitwise_not(x: ArrayInput) -> Array:
     """`~x` for integers and bools; floats are refused.
 
@@ -54,6 +59,7 @@ def bitwise_not(x: ArrayInput) -> Array:
     return _negate("bitwise_not", validate.as_operand("bitwise_not", "x", x))
 
 
+@public_op(dtypes=_dtypes.ALL)
 def logical_and(x: ArrayInput, y: ArrayInput) -> Array:
     """Where both are true. They broadcast and may have any dtype; all but zero is true, NaN too.
 
@@ -64,6 +70,7 @@ def logical_and(x: ArrayInput, y: ArrayInput) -> Array:
     return _binary("logical_and", x, y)
 
 
+@public_op(dtypes=_dtypes.ALL)
 def logical_or(x: ArrayInput, y: ArrayInput) -> Array:
     """Where either is true, with the rules of `logical_and`.
 
@@ -74,6 +81,7 @@ def logical_or(x: ArrayInput, y: ArrayInput) -> Array:
     return _binary("logical_or", x, y)
 
 
+@public_op(dtypes=_dtypes.ALL)
 def logical_xor(x: ArrayInput, y: ArrayInput) -> Array:
     """Where exactly one is true, with the rules of `logical_and`.
 
@@ -84,6 +92,7 @@ def logical_xor(x: ArrayInput, y: ArrayInput) -> Array:
     return _binary("logical_xor", x, y)
 
 
+@public_op(dtypes=_dtypes.ALL)
 def logical_not(x: ArrayInput) -> Array:
     """Where `x` is zero.
 
@@ -113,7 +122,7 @@ def _prepared(op: str, name: str, value: Array) -> Array:
     return validate.as_array(op, name, value).astype(bool)
 
 
-@partial(jax.jit, static_argnums=0)
+@bounded_jit(0)
 def _combine(op: str, x: Array, y: Array) -> Array:
     x, y = _prepared(op, "x", x), _prepared(op, "y", y)
     rank = len(validate.joint_shape(op, x=x.shape, y=y.shape))
@@ -126,6 +135,6 @@ def _combine(op: str, x: Array, y: Array) -> Array:
     return getattr(jnp, op)(*(jax.lax.broadcast_to_rank(array, rank) for array in (x, y)))
 
 
-@partial(jax.jit, static_argnums=0)
+@bounded_jit(0)
 def _negate(op: str, x: Array) -> Array:
     return ~_prepared(op, "x", x)

@@ -3,24 +3,32 @@
 import builtins
 import math
 from collections.abc import Sequence
-from functools import partial
 from numbers import Real
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from grads.bounded_jit import bounded_jit
 from grads.extremes import extreme
 from grads.precision import widen
 from grads.spread import deviation, variance
 from jaxops import _dtypes
 from jaxops import _validate as validate
 from jaxops._sharding import spec_of, with_result_sharding
+from jaxops._signature import public_op
 from jaxops._validate import ArrayInput
 
 Axis = int | Sequence[int] | None
+# Paddle refuses these too: `values, indices = max(x, dim=1)` would unpack two rows of values.
+_PYTORCH_KEYWORDS = dict.fromkeys(
+    ("input", "dim", "other"),
+    "PyTorch's op of this name also returns indices or compares two arrays. Write x and axis for "
+    "the values; jax.numpy has argmax, argmin, maximum and minimum",
+)
 
 
+@public_op(dtypes=_dtypes.REAL, refuses=_PYTORCH_KEYWORDS)
 def max(x: ArrayInput, axis: Axis = None, keepdim: bool = False) -> Array:
     """The largest entry over `axis`; None or an empty sequence reduces every axis.
 
@@ -33,6 +41,7 @@ def max(x: ArrayInput, axis: Axis = None, keepdim: bool = False) -> Array:
     return _extreme("max", *_arguments("max", x, axis, keepdim))
 
 
+@public_op(dtypes=_dtypes.REAL, refuses=_PYTORCH_KEYWORDS)
 def min(x: ArrayInput, axis: Axis = None, keepdim: bool = False) -> Array:
     """The smallest entry over `axis`, with the rules of `max`.
 
@@ -43,6 +52,7 @@ def min(x: ArrayInput, axis: Axis = None, keepdim: bool = False) -> Array:
     return _extreme("min", *_arguments("min", x, axis, keepdim))
 
 
+@public_op(dtypes=_dtypes.REAL)
 def amax(x: ArrayInput, axis: Axis = None, keepdim: bool = False) -> Array:
     """The same as `max`.
 
@@ -53,6 +63,7 @@ def amax(x: ArrayInput, axis: Axis = None, keepdim: bool = False) -> Array:
     return _extreme("amax", *_arguments("amax", x, axis, keepdim))
 
 
+@public_op(dtypes=_dtypes.REAL)
 def amin(x: ArrayInput, axis: Axis = None, keepdim: bool = False) -> Array:
     """The same as `min`.
 
@@ -63,10 +74,11 @@ def amin(x: ArrayInput, axis: Axis = None, keepdim: bool = False) -> Array:
     return _extreme("amin", *_arguments("amin", x, axis, keepdim))
 
 
+@public_op(dtypes=_dtypes.ALL)
 def var(
     x: ArrayInput,
     axis: Axis = None,
-    unbiased: bool = True,
+    unbiased: bool | None = True,
     keepdim: bool = False,
     *,
     correction: float | None = None,
@@ -85,10 +97,11 @@ def var(
     return _spread("var", *_arguments("var", x, axis, keepdim), lost)
 
 
+@public_op(dtypes=_dtypes.ALL)
 def std(
     x: ArrayInput,
     axis: Axis = None,
-    unbiased: bool = True,
+    unbiased: bool | None = True,
     keepdim: bool = False,
     *,
     correction: float | None = None,
@@ -111,13 +124,15 @@ def _arguments(op: str, x: ArrayInput, axis: Axis, keepdim: bool) -> tuple[Array
     )
 
 
-def _correction(op: str, unbiased: bool, correction: float | None) -> float:
-    unbiased = validate.static_bool(op, "unbiased", unbiased)
+def _correction(op: str, unbiased: bool | None, correction: float | None) -> float:
+    unbiased = unbiased is None or validate.static_bool(op, "unbiased", unbiased)
     if correction is None:
         return float(unbiased)
     validate.require_static(op, "correction", correction)
     if not isinstance(correction, Real) or not math.isfinite(correction):
         raise TypeError(f"{op}: correction must be a finite number, got {correction!r}")
+    if not unbiased and correction == 1:  # Paddle's default, which yields to unbiased
+        return 0.0
     if not unbiased and correction != 0:
         raise ValueError(f"{op}: unbiased=False contradicts correction={correction}; give only one")
     return float(correction)
@@ -128,7 +143,7 @@ def _axes(op: str, given: tuple[int, ...], ndim: int) -> tuple[int, ...]:
     return tuple(axis for axis in range(ndim) if axis in axes or not given)
 
 
-@partial(jax.jit, static_argnums=(0, 2, 3))
+@bounded_jit(0, 2, 3)
 def _extreme(op: str, x: Array, given: tuple[int, ...], keepdim: bool) -> Array:
     x = validate.as_array(op, "x", x, _dtypes.REAL)
     axes, largest = _axes(op, given, x.ndim), op.endswith("max")
@@ -143,7 +158,7 @@ def _extreme(op: str, x: Array, given: tuple[int, ...], keepdim: bool) -> Array:
     return result if keepdim else result.squeeze(axes)
 
 
-@partial(jax.jit, static_argnums=(0, 2, 3, 4))
+@bounded_jit(0, 2, 3, 4)
 def _spread(op: str, x: Array, given: tuple[int, ...], keepdim: bool, correction: float) -> Array:
     x = validate.as_array(op, "x", x)
     axes = _axes(op, given, x.ndim)

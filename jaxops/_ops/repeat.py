@@ -18,12 +18,14 @@ from jaxops._checks import Checks, index_policy
 from jaxops._dispatch import checked_jit
 from jaxops._ops.gather import as_fill_value
 from jaxops._sharding import spec_of, with_result_sharding
+from jaxops._signature import public_op
 from jaxops._validate import ArrayInput
 
 _OP = "repeat_interleave"
 _NEGATIVE = "repeats holds {value}, but a count must be from 0 to 2**31 - 1"
 
 
+@public_op(dtypes=_dtypes.MOVABLE)
 def repeat_interleave(
     x: ArrayInput,
     repeats: ArrayInput,
@@ -66,6 +68,8 @@ def repeat_interleave(
             f"{_OP}: repeats must be one count or {length}, one for each element, "
             f"got shape {counts.shape}"
         )
+    if isinstance(output_size, int | np.integer) and output_size == -1:  # Paddle's None
+        output_size = None
     size = None if output_size is None else validate.static_size(_OP, "output_size", output_size)
     times = None
     if not isinstance(counts, Tracer):

@@ -19,12 +19,14 @@ from jaxops._checks import Checks, index_policy
 from jaxops._dispatch import checked_jit
 from jaxops._ops.gather import along_axis, index_along, require_aligned
 from jaxops._sharding import sharded_like
+from jaxops._signature import axis_before_index, public_op
 from jaxops._validate import ArrayInput
 
 REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
 _REDUCIBLE = {"assign": _dtypes.MOVABLE, "amax": _dtypes.REAL, "amin": _dtypes.REAL}
 
 
+@public_op(dtypes=_dtypes.MOVABLE)
 def put_along_axis(
     arr: ArrayInput,
     indices: ArrayInput,
@@ -74,6 +76,7 @@ def put_along_axis(
     )
 
 
+@public_op(dtypes=_dtypes.ALL, aliases={"source": "value"}, reorder=axis_before_index)
 def index_add(
     x: ArrayInput,
     index: ArrayInput,

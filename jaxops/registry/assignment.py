@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 import jaxops
-from jaxops import _dtypes
 from jaxops.registry.draw import Draw
 from jaxops.registry.record import Call, ErrorCase, Op, Workload
 
@@ -135,7 +134,6 @@ def _points(draw: Draw, count: int, side: int) -> tuple[np.ndarray, ...]:
 OPS = (
     Op(
         jaxops.set_value,
-        _dtypes.ALL,
         _set_samples,
         _set_value,
         errors=(
@@ -160,7 +158,6 @@ OPS = (
     ),
     Op(
         jaxops.slice_scatter,
-        _dtypes.ALL,
         _slice_samples,
         lambda x, value, *bounds: _set_value(x, _slices(x.ndim, *bounds), value),
         errors=(
@@ -185,7 +182,6 @@ OPS = (
     ),
     Op(
         jaxops.index_put,
-        _dtypes.ALL,
         _put_samples,
         _index_put,
         errors=(

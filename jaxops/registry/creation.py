@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxops
-from jaxops import _dtypes
 from jaxops.registry.draw import Draw
 from jaxops.registry.record import Call, ErrorCase, Op, Workload
 
@@ -48,7 +47,6 @@ def _length_as_shape(draw: Draw, length: int) -> list[np.ndarray]:
 OPS = (
     Op(
         jaxops.arange,
-        _dtypes.INTEGER + _dtypes.FLOAT,
         _arange_samples,
         _arange,
         errors=(
@@ -75,7 +73,6 @@ OPS = (
     ),
     Op(
         jaxops.linspace,
-        _dtypes.NUMBER,
         _linspace_samples,
         _linspace,
         errors=(

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxops
-from jaxops import _dtypes
 from jaxops.registry.draw import Draw
 from jaxops.registry.record import Call, ErrorCase, Op, Workload
 
@@ -129,7 +128,6 @@ def _index_add(x: Any, index: Any, axis: int, value: Any, alpha: int = 1) -> Any
 OPS = (
     Op(
         jaxops.take_along_axis,
-        _dtypes.ALL,
         _take_samples,
         _take,
         errors=(
@@ -173,7 +171,6 @@ OPS = (
     ),
     Op(
         jaxops.put_along_axis,
-        _dtypes.ALL,
         _put_samples,
         _put,
         errors=(
@@ -214,7 +211,6 @@ OPS = (
     ),
     Op(
         jaxops.index_select,
-        _dtypes.ALL,
         _select_samples,
         lambda x, index, axis=0: np.take(x, index, axis),
         errors=(
@@ -245,7 +241,6 @@ OPS = (
     ),
     Op(
         jaxops.index_add,
-        _dtypes.ALL,
         _add_samples,
         _index_add,
         errors=(

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxops
-from jaxops import _dtypes
 from jaxops.registry.draw import Draw
 from jaxops.registry.record import Call, ErrorCase, Op, Workload
 
@@ -79,7 +78,6 @@ def _diag(x: Any, offset: int = 0, padding_value: Any = 0) -> Any:
 OPS = (
     Op(
         jaxops.repeat_interleave,
-        _dtypes.ALL,
         _repeat_samples,
         lambda x, repeats, axis=None, output_size=None: np.repeat(x, repeats, axis),
         errors=(
@@ -100,7 +98,6 @@ OPS = (
     ),
     Op(
         jaxops.expand,
-        _dtypes.ALL,
         _expand_samples,
         _expand,
         errors=(
@@ -124,7 +121,6 @@ OPS = (
     ),
     Op(
         jaxops.diag,
-        _dtypes.ALL,
         _diag_samples,
         _diag,
         errors=(

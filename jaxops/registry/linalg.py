@@ -141,7 +141,7 @@ def _real_dtype(dtype: np.dtype) -> np.dtype:
 
 def _record(function: Callable[..., Any], samples: Any, reference: Any, **fields: Any) -> Op:
     fields = {"result_dtype": _dtypes.inexact_dtype, "errors": _NOT_SQUARE, **fields}
-    return Op(function, _dtypes.ALL, samples, _in_floats(reference), tolerance=32, **fields)
+    return Op(function, samples, _in_floats(reference), tolerance=32, **fields)
 
 
 _ELIMINATED = ((50000, 3), (5000, 8), (1, 512))

@@ -54,7 +54,6 @@ def _numpy_axis(axis: Any) -> Any:
 def _extreme(name: str, axis: int) -> Op:
     return Op(
         getattr(jaxops, name),
-        _dtypes.REAL,
         _reduction_samples,
         lambda x, axis=None, keepdim=False: getattr(np, name)(
             x, _numpy_axis(axis), keepdims=keepdim
@@ -78,7 +77,6 @@ def _spread(name: str, axis: int) -> Op:
     title = ("columns", "rows")[axis] + " of {}×{}"
     return Op(
         getattr(jaxops, name),
-        _dtypes.ALL,
         samples,
         reference,
         errors=(*_BAD_AXES, ErrorCase(Call(_X, correction="1"), TypeError, "correction must be")),
@@ -97,7 +95,6 @@ def _positive(draw: Draw, *shape: int) -> tuple[np.ndarray]:
 def _function(name: str, reference: Any, operands: Any, by_jnp: Any = None) -> Op:
     return Op(
         getattr(jaxops, name),
-        _dtypes.ALL,
         lambda draw: [Call(*operands(draw, *draw.shape(draw.size(0, 3))))],
         lambda x: reference(x * 1.0 if x.dtype.kind in "fc" else x.astype("float64")),
         errors=(_NOT_AN_ARRAY,),
@@ -126,7 +123,6 @@ def _logic(name: str) -> Op:
         errors.append(ErrorCase(Call(_BITS, _BITS.T), ValueError, "do not broadcast"))
     return Op(
         getattr(jaxops, name),
-        _dtypes.BOOL + _dtypes.INTEGER if bitwise else _dtypes.ALL,
         samples,
         getattr(np, name),
         errors=tuple(errors),

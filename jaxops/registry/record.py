@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxops import _dtypes
+from jaxops._signature import supported_dtypes
 from jaxops.registry.draw import Draw
 
 
@@ -73,7 +75,6 @@ class Op:
     """One public op."""
 
     function: Callable[..., Any]
-    dtypes: tuple[str, ...]
     # A few small calls whose data has the draw's dtype, away from kinks; shapes vary with the seed.
     samples: Callable[[Draw], Iterable[Call]]
     # The op in NumPy. It is given float64 or complex128 in place of narrower floats.
@@ -91,3 +92,8 @@ class Op:
     @property
     def name(self) -> str:
         return self.function.__name__
+
+    @property
+    def dtypes(self) -> tuple[str, ...]:
+        """The op's dtypes that samples can be drawn in."""
+        return tuple(dtype for dtype in _dtypes.ALL if dtype in supported_dtypes(self.name))
