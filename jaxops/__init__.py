@@ -1,11 +1,14 @@
 """PaddlePaddle's tensor ops for JAX."""
 
 from jaxops import linalg
-from jaxops._checks import runtime_checks, set_runtime_checks
+from jaxops._checks.runtime import implementation, runtime_checks, set_runtime_checks
+from jaxops._checks.signature import supported_dtypes
 from jaxops._ops.arange import arange
-from jaxops._ops.assign import index_put, set_value, slice_scatter
 from jaxops._ops.elementwise import cos, rsqrt, sin
-from jaxops._ops.gather import index_select, take_along_axis
+from jaxops._ops.indexing.assign import index_put, set_value, slice_scatter
+from jaxops._ops.indexing.gather import index_select, take_along_axis
+from jaxops._ops.indexing.repeat import repeat_interleave
+from jaxops._ops.indexing.scatter import index_add, put_along_axis
 from jaxops._ops.layout import diag, expand
 from jaxops._ops.linspace import linspace
 from jaxops._ops.logic import (
@@ -19,9 +22,6 @@ from jaxops._ops.logic import (
     logical_xor,
 )
 from jaxops._ops.reductions import amax, amin, max, min, std, var
-from jaxops._ops.repeat import repeat_interleave
-from jaxops._ops.scatter import index_add, put_along_axis
-from jaxops._signature import supported_dtypes
 
 broadcast_to = expand
 inverse = linalg.inv
@@ -38,6 +38,7 @@ __all__ = [
     "cos",
     "diag",
     "expand",
+    "implementation",
     "index_add",
     "index_put",
     "index_select",

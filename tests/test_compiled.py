@@ -14,7 +14,7 @@ from support import bound_samples, every_op, with_gradients
 
 import grads
 import jaxops
-from grads import bounded_jit
+from grads._core import bounded_jit
 
 
 @every_op

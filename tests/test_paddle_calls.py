@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import jaxops
-from jaxops import _signature, registry
+from jaxops import registry
+from jaxops._checks import signature as _signature
 
 NAMES = {
     **vars(jaxops),
@@ -103,7 +104,7 @@ def test_a_name_shows_in_an_error_and_ends_with_the_call():
 def test_a_message_gets_the_name_once(monkeypatch):
     monkeypatch.setattr(_signature, "DTYPES", {})
 
-    @_signature.op(dtypes=())
+    @_signature.public_op(dtypes=())
     def failing():
         raise RuntimeError(_signature.with_call_name("failed"))
 

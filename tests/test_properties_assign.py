@@ -10,7 +10,7 @@ from support import assert_same
 
 import jaxops
 from jaxops import registry
-from jaxops.registry.assignment import selected
+from jaxops.registry.indexing.assign import selected
 from jaxops.testing import check_grads
 
 in_numpy = registry.find("set_value").reference

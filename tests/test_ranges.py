@@ -11,8 +11,8 @@ import pytest
 from support import assert_same, raises_at_run_time
 
 import jaxops
-from grads import interpolation
-from grads.kernel import PORTABLE
+from grads._kernels.reference import ranges
+from grads._core.kernel import PORTABLE
 
 
 def exact_points(start, stop, num, turns):
@@ -82,7 +82,7 @@ def test_integer_steps_are_exact_at_any_length_on_any_device(divisor, floats):
     x[:3], y[:3] = (0, divisor - 1, divisor // 2), divisor
     with jax.enable_x64(floats == "float64"):
         found = jax.jit(
-            lambda x, y: interpolation._divide_product(x, y, np.uint32(divisor), floats)
+            lambda x, y: ranges._divide_product(x, y, np.uint32(divisor), floats)
         )(x, y)
     assert_same(found, np.divmod(x.astype("int64") * y, divisor))
 
@@ -104,13 +104,12 @@ ENDS = [
 @pytest.mark.parametrize("form", ["float32", "float64", "float32 as on accelerators"])
 def test_linspace_rounds_the_exact_points(form, num):
     dtype, turns = np.dtype(form.split()[0]), some_turns(num)
-    portable = jax.jit(lambda *ends: interpolation._Floats(num, dtype).run(PORTABLE, *ends)[0])
     for ends in ENDS:
-        with jax.enable_x64(dtype == "float64"):
-            if form == dtype.name:
-                found = jaxops.linspace(*ends, num, dtype)
-            else:
-                found = portable(*(interpolation.packed(end, dtype) for end in ends))
+        with (
+            jax.enable_x64(dtype == "float64"),
+            jaxops.implementation("auto" if form == dtype.name else "reference"),
+        ):
+            found = jaxops.linspace(*ends, num, dtype)
         for point, exact in zip(
             np.asarray(found)[turns], exact_points(*ends, num, turns), strict=True
         ):

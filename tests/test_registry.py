@@ -18,7 +18,12 @@ def test_every_public_op_has_a_record():
         name: getattr(module, name) for module in (jaxops, jaxops.linalg) for name in module.__all__
     }
     functions = {name: value for name, value in public.items() if inspect.isfunction(value)}
-    del functions["runtime_checks"], functions["set_runtime_checks"], functions["supported_dtypes"]
+    del (
+        functions["implementation"],
+        functions["runtime_checks"],
+        functions["set_runtime_checks"],
+        functions["supported_dtypes"],
+    )
     assert {*functions} == {*registry.OPS, *registry.ALIASES}
     assert all(registry.find(name).function is value for name, value in functions.items())
 

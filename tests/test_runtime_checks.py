@@ -17,7 +17,7 @@ from jax.sharding import NamedSharding
 from support import RUN_TIME_ERRORS, assert_same, raises_at_run_time
 
 import jaxops
-from grads import kernel
+from grads._core import kernel
 
 X, GOOD, BAD = np.float32([10, 20, 30]), np.int32([0, 1]), np.int32([0, 7])
 MESH = jax.make_mesh((2,), ("d",), (jax.sharding.AxisType.Auto,), devices=jax.devices("cpu")[:2])

@@ -7,15 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from grads.precision import widen
+from grads._core.precision import widen
 from jaxops import _dtypes
-from jaxops import _validate as validate
-from jaxops._sharding import spec_of, with_result_sharding
+from jaxops._checks.arrays import as_array
+from jaxops._checks.shapes import require_sane_size
+from jaxops._checks.sharding import spec_of, with_result_sharding
 
 
 def as_matrices(op: str, x: Array, square: bool, remedy: str = "") -> Array:
     """`x` as a batch of float or complex matrices."""
-    x = validate.as_array(op, "x", x)
+    x = as_array(op, "x", x)
     if x.ndim < 2:
         raise ValueError(
             f"{op}: x must be a matrix or a batch of matrices, got shape {x.shape}; "
@@ -25,7 +26,7 @@ def as_matrices(op: str, x: Array, square: bool, remedy: str = "") -> Array:
         raise ValueError(
             f"{op}: x must be square in its last two axes, got shape {x.shape}; {remedy}"
         )
-    validate.require_sane_size(op, "x", x.shape[:-2])  # even empty matrices have results
+    require_sane_size(op, "x", x.shape[:-2])  # even empty matrices have results
     return x.astype(_dtypes.inexact_dtype(x.dtype))
 
 

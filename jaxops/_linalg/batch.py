@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from grads.kernel import BatchDims, Kernel, Target, vary_together
+from grads._core.kernel import BatchDims, Kernel, Target, vary_together
 from jaxops._linalg.lanes import repeat, settled
 
 BatchFunction = Callable[..., Sequence[Array]]

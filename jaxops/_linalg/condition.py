@@ -7,11 +7,12 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from grads.kernel import Target
+from grads._core.kernel import Target
+from grads._core.powers_of_two import times_real
 from jaxops._linalg import lu_rules, svd_rules
 from jaxops._linalg.batch import MatrixKernel
 from jaxops._linalg.elimination import Eliminate
-from jaxops._linalg.exponents import times_real, unit_scale
+from jaxops._linalg.exponents import unit_scale
 from jaxops._linalg.lanes import frobenius, over_matrix, total
 
 

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from grads._core.powers_of_two import Wide, magnitude
 from jaxops._linalg.batch import is_within
-from jaxops._linalg.exponents import Wide, magnitude, multipliers
+from jaxops._linalg.exponents import multipliers
 from jaxops._linalg.lanes import identity_like, positions, repeat
 from jaxops._linalg.matmul import matmul
 

@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from grads.kernel import Target
+from grads._core.kernel import Target
+from grads._core.powers_of_two import Wide, magnitude
 from jaxops._linalg.batch import MatrixKernel, batch_last, is_vectorised
 from jaxops._linalg.diagonalise import Diagonalised
 from jaxops._linalg.expansion import LARGEST_EXPANDED, Expansion, is_expanded
-from jaxops._linalg.exponents import Wide, column_drop, magnitude
+from jaxops._linalg.exponents import column_drop
 from jaxops._linalg.lanes import identity_like
 from jaxops._linalg.packed import PackedLU
 from jaxops._linalg.unrolled import LARGEST_UNROLLED, UnrolledLU

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from grads.kernel import Target
+from grads._core.kernel import Target
+from grads._core.powers_of_two import Wide
 from jaxops._linalg.batch import is_within
-from jaxops._linalg.exponents import Wide
 from jaxops._linalg.lanes import settled
 
 LARGEST_EXPANDED = 4

@@ -1,38 +1,12 @@
-"""Exact scaling by powers of two, which keeps products of many numbers in range."""
+"""Scaling of rows and columns for elimination."""
 
-import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
+from grads._core.powers_of_two import exponent_of, magnitude, power_of_two, times_real, unit_factor
 from jaxops._linalg.lanes import largest, over_matrix, settled
-
-
-def magnitude(x: Array) -> Array:
-    """A cheap measure of size that cannot overflow: the larger of |real| and |imaginary|."""
-    return lax.max(lax.abs(x.real), lax.abs(x.imag)) if jnp.iscomplexobj(x) else lax.abs(x)
-
-
-def exponent_of(x: Array) -> Array:
-    """floor(log2 |x|), clipped so that 2 to that power and its reciprocal are normal numbers."""
-    info = jnp.finfo(x.dtype)
-    bits = lax.bitcast_convert_type(magnitude(x), np.dtype(f"int{info.bits}"))
-    return _clipped((bits >> info.nmant).astype(jnp.int32) + (info.minexp - 1), x.dtype)
-
-
-def power_of_two(exponent: Array, dtype: np.dtype) -> Array:
-    """2**exponent, for an exponent in the range of `exponent_of`."""
-    info = jnp.finfo(dtype)
-    biased = (exponent - (info.minexp - 1)).astype(np.dtype(f"int{info.bits}"))
-    return lax.bitcast_convert_type(biased << info.nmant, info.dtype)
-
-
-def times_real(x: Array, factor: Array) -> Array:
-    """`x * factor`, where a complex product would make NaN of an infinite part."""
-    return lax.complex(x.real * factor, x.imag * factor) if jnp.iscomplexobj(x) else x * factor
 
 
 def multipliers(column: Array, pivot: Array) -> Array:
@@ -42,44 +16,6 @@ def multipliers(column: Array, pivot: Array) -> Array:
     entries are zero, and a multiplier of 1 there does no harm.
     """
     return settled(jnp.where(column == pivot, 1, column / pivot))
-
-
-def _clipped(exponent: Array, dtype: np.dtype) -> Array:
-    least = np.int32(jnp.finfo(dtype).minexp)
-    return lax.clamp(least, exponent, -least)
-
-
-class Wide(NamedTuple):
-    """The number mantissa * 2**exponent, whose range is all but unlimited."""
-
-    mantissa: Array
-    exponent: Array
-
-    @staticmethod
-    def of(x: Array, exponent: Array | int = 0) -> "Wide":
-        own = exponent_of(x)
-        return Wide(times_real(x, power_of_two(-own, x.dtype)), own + exponent)
-
-    def times(self, other: "Wide") -> "Wide":
-        return Wide.of(self.mantissa * other.mantissa, self.exponent + other.exponent)
-
-    def product(self, axis: int) -> "Wide":
-        one = Wide(jnp.ones((), self.mantissa.dtype), jnp.zeros((), jnp.int32))
-        return lax.reduce(self, one, Wide.times, (axis % self.mantissa.ndim,))
-
-    def sign_and_log(self) -> tuple[Array, Array]:
-        """x / |x| and log |x|, or 0 and -inf for 0. Both have the mantissa's dtype."""
-        size = abs(self.mantissa)
-        logarithm = jnp.log(size) + self.exponent.astype(size.dtype) * math.log(2)
-        return jnp.sign(self.mantissa), logarithm.astype(self.mantissa.dtype)
-
-    def value(self) -> Array:
-        """The nearest float. Three steps span the range, whatever the size of the mantissa."""
-        x, rest = self
-        for _ in range(3):
-            step = _clipped(rest, x.dtype)
-            x, rest = times_real(x, power_of_two(step, x.dtype)), rest - step
-        return x
 
 
 def row_lift(row_sizes: Array) -> Array:
@@ -111,4 +47,4 @@ def with_headroom(solve: Callable[[Array], Array], b: Array, row_axis: int) -> A
 def unit_scale(a: Array) -> Array:
     """The power of two that brings each matrix's largest entry near 1, as (*batch, 1, 1)."""
     size = over_matrix(largest, magnitude(lax.stop_gradient(a)))
-    return power_of_two(-exponent_of(size), a.dtype)[..., None, None]
+    return unit_factor(size)[..., None, None]

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxops._linalg.exponents import Wide, exponent_of, magnitude, power_of_two, times_real
+from grads._core.powers_of_two import Wide, exponent_of, magnitude, power_of_two, times_real
 from jaxops._linalg.lanes import (
     first_largest,
     identity_like,

@@ -11,8 +11,8 @@ from functools import partial
 import jax.numpy as jnp
 from jax import Array, lax
 
-from grads.kernel import Target
-from grads.xla_traits import LAPACK_CAN_DEADLOCK
+from grads._core.jax_traits import LAPACK_CAN_DEADLOCK
+from grads._core.kernel import Target
 from jaxops._linalg.batch import BatchFunction, batch_size, flattened, has_at_least, in_pieces
 
 # Batch size times `cost`, up to which jaxlib keeps a call on one thread.

@@ -7,7 +7,8 @@ arithmetic of `unrolled`, but the code does not grow with the size and XLA can s
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._linalg.exponents import magnitude, multipliers
+from grads._core.powers_of_two import magnitude
+from jaxops._linalg.exponents import multipliers
 from jaxops._linalg.lanes import first_largest, pick, positions, repeat, settled
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
-from grads.kernel import BatchDims, Target
+from grads._core.kernel import BatchDims, Target
 from jaxops._linalg.batch import MatrixKernel, with_leading_batch
 from jaxops._linalg.diagonalise import cofactor_derivative
 from jaxops._linalg.elimination import Eliminate

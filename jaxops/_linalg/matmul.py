@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
-from grads.kernel import Target
+from grads._core.kernel import Target
 from jaxops._linalg.batch import MatrixKernel, is_vectorised, is_within
 from jaxops._linalg.lanes import settled
 

@@ -6,17 +6,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from grads.kernel import Target
+from grads._core.kernel import Target
+from grads._core.powers_of_two import Wide, magnitude, power_of_two, times_real
 from jaxops._linalg import lapack, looped
 from jaxops._linalg.batch import MERGED_BYTES, batch_last, is_vectorised, is_within
-from jaxops._linalg.exponents import (
-    Wide,
-    column_drop,
-    magnitude,
-    power_of_two,
-    row_lift,
-    times_real,
-)
+from jaxops._linalg.exponents import column_drop, row_lift
 from jaxops._linalg.lanes import identity_like, positions, settled
 
 LARGEST_LOOPED = 20

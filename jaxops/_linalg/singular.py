@@ -7,11 +7,11 @@ from functools import partial
 import jax.numpy as jnp
 from jax import Array, lax
 
-from grads.kernel import Target
+from grads._core.kernel import Target
+from grads._core.powers_of_two import times_real
 from jaxops._linalg import jacobi, lapack
 from jaxops._linalg.batch import MatrixKernel, batch_last, is_vectorised
 from jaxops._linalg.elimination import Eliminate
-from jaxops._linalg.exponents import times_real
 from jaxops._linalg.lanes import frobenius
 from jaxops._linalg.matmul import adjoint, matmul
 

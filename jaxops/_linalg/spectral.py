@@ -9,15 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from grads.bounded_jit import bounded_jit
+from grads._core.bounded_jit import bounded_jit
+from grads._core.powers_of_two import times_real
 from jaxops import _dtypes
-from jaxops import _validate as validate
+from jaxops._checks.arrays import ArrayInput, as_array, as_operand
+from jaxops._checks.attributes import require_static, static_bool
+from jaxops._checks.shapes import aligned_shape, require_sane_size
+from jaxops._checks.signature import public_op
 from jaxops._linalg import condition, svd_rules
 from jaxops._linalg.arguments import as_matrices, filled, per_matrix
-from jaxops._linalg.exponents import times_real, unit_scale
+from jaxops._linalg.exponents import unit_scale
 from jaxops._linalg.matmul import adjoint
-from jaxops._signature import public_op
-from jaxops._validate import ArrayInput
 
 _ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
@@ -42,8 +44,8 @@ def svd(x: ArrayInput, full_matrices: bool = False) -> SVD:
         >>> U.shape, S.tolist(), Vh.shape
         ((3, 2), [2.0, 1.0], (2, 2))
     """
-    full = validate.static_bool("svd", "full_matrices", full_matrices)
-    return _svd(validate.as_operand("svd", "x", x), full)
+    full = static_bool("svd", "full_matrices", full_matrices)
+    return _svd(as_operand("svd", "x", x), full)
 
 
 @public_op(dtypes=_dtypes.ALL)
@@ -54,7 +56,7 @@ def svdvals(x: ArrayInput) -> Array:
         >>> jaxops.linalg.svdvals([[3, 0], [0, -4]]).tolist()
         [4.0, 3.0]
     """
-    return _svdvals(validate.as_operand("svdvals", "x", x))
+    return _svdvals(as_operand("svdvals", "x", x))
 
 
 @public_op(dtypes=_dtypes.ALL)
@@ -69,11 +71,11 @@ def pinv(x: ArrayInput, rcond: ArrayInput | None = None, hermitian: bool = False
         >>> jaxops.linalg.pinv([[2, 0], [0, 0]]).tolist()
         [[0.5, 0.0], [0.0, 0.0]]
     """
-    cutoff = None if rcond is None else validate.as_operand("pinv", "rcond", rcond)
+    cutoff = None if rcond is None else as_operand("pinv", "rcond", rcond)
     if isinstance(cutoff, float | int | np.ndarray) and not (np.asarray(cutoff).real >= 0).all():
         raise ValueError(f"pinv: rcond must be 0 or more, or None for the default; got {rcond}")
-    hermitian = validate.static_bool("pinv", "hermitian", hermitian)
-    return _pinv(validate.as_operand("pinv", "x", x), cutoff, hermitian)
+    hermitian = static_bool("pinv", "hermitian", hermitian)
+    return _pinv(as_operand("pinv", "x", x), cutoff, hermitian)
 
 
 @public_op(dtypes=_dtypes.ALL)
@@ -86,11 +88,11 @@ def cond(x: ArrayInput, p: float | str | None = None) -> Array:
         >>> jaxops.linalg.cond([[[4, 0], [0, 1]], [[1, 0], [0, 0]]]).tolist()
         [4.0, inf]
     """
-    validate.require_static("cond", "p", p)
+    require_static("cond", "p", p)
     order = 2 if p is None else p
     if isinstance(order, bool) or not isinstance(order, str | Real) or order not in _ORDERS:
         raise ValueError(f'cond: p must be None, "fro", "nuc", ±1, ±2 or ±inf, got {p!r}')
-    return _cond(validate.as_operand("cond", "x", x), order)
+    return _cond(as_operand("cond", "x", x), order)
 
 
 def _no_values(x: Array) -> Array:
@@ -102,7 +104,7 @@ def _svd(x: Array, full: bool) -> SVD:
     x = as_matrices("svd", x, False)
     *batch, m, n = x.shape
     for side in (m, n) if full else ():
-        validate.require_sane_size("svd", "full_matrices=True", (*batch, side, side))
+        require_sane_size("svd", "full_matrices=True", (*batch, side, side))
     if x.size != 0:
         return SVD(*per_matrix(lambda a: svd_rules.svd(a, full), (2, 1, 2), x))
     shapes = [(m, m), (n, n)] if full else [(m, min(m, n)), (min(m, n), n)]
@@ -122,8 +124,8 @@ def _pinv(x: Array, rcond: Array | None, hermitian: bool) -> Array:
     *batch, m, n = x.shape
     given = []
     if rcond is not None:
-        rcond = validate.as_array("pinv", "rcond", rcond, _dtypes.REAL)
-        given.append(rcond.reshape(validate.aligned_shape("pinv", "rcond", rcond.shape, batch)))
+        rcond = as_array("pinv", "rcond", rcond, _dtypes.REAL)
+        given.append(rcond.reshape(aligned_shape("pinv", "rcond", rcond.shape, batch)))
 
     def inverted(a: Array, rcond: Array | None = None) -> Array:
         info = jnp.finfo(a.dtype)

@@ -3,15 +3,16 @@
 import jax.numpy as jnp
 from jax import Array
 
-from grads.bounded_jit import bounded_jit
-from grads.precision import widened_dtype
+from grads._core.bounded_jit import bounded_jit
+from grads._core.precision import widened_dtype
 from jaxops import _dtypes
-from jaxops import _validate as validate
+from jaxops._checks.arrays import ArrayInput, as_array, as_operand
+from jaxops._checks.attributes import static_bool
+from jaxops._checks.shapes import joint_shape, require_sane_size
+from jaxops._checks.sharding import first_use, spec_of, with_result_sharding
+from jaxops._checks.signature import public_op
 from jaxops._linalg import lu_rules, solving
 from jaxops._linalg.arguments import as_matrices, filled, per_matrix
-from jaxops._sharding import first_use, spec_of, with_result_sharding
-from jaxops._signature import public_op
-from jaxops._validate import ArrayInput
 
 _USE_SVDVALS = "for the volume that a rectangular matrix spans, multiply its svdvals"
 
@@ -27,8 +28,8 @@ def solve(x: ArrayInput, y: ArrayInput, left: bool = True) -> Array:
         >>> jaxops.linalg.solve([[3, 1], [1, 2]], [9, 8]).tolist()
         [2.0, 3.0]
     """
-    x, y = validate.as_operand("solve", "x", x), validate.as_operand("solve", "y", y)
-    return _solve(x, y, validate.static_bool("solve", "left", left))
+    x, y = as_operand("solve", "x", x), as_operand("solve", "y", y)
+    return _solve(x, y, static_bool("solve", "left", left))
 
 
 @public_op(dtypes=_dtypes.ALL)
@@ -39,7 +40,7 @@ def inv(x: ArrayInput) -> Array:
         >>> jaxops.linalg.inv([[2, 1], [1, 1]]).tolist()
         [[1.0, -1.0], [-1.0, 2.0]]
     """
-    return _inv(validate.as_operand("inv", "x", x))
+    return _inv(as_operand("inv", "x", x))
 
 
 @public_op(dtypes=_dtypes.ALL)
@@ -50,7 +51,7 @@ def det(x: ArrayInput) -> Array:
         >>> jax.grad(jaxops.linalg.det)(jnp.diag(jnp.arange(4.0)))[0, 0].tolist()
         6.0
     """
-    return _det(validate.as_operand("det", "x", x))
+    return _det(as_operand("det", "x", x))
 
 
 @public_op(dtypes=_dtypes.ALL)
@@ -65,12 +66,12 @@ def slogdet(x: ArrayInput) -> Array:
         >>> sign.tolist(), round(logarithm.tolist(), 3)
         (1.0, 92.103)
     """
-    return _slogdet(validate.as_operand("slogdet", "x", x))
+    return _slogdet(as_operand("slogdet", "x", x))
 
 
 @bounded_jit(2)
 def _solve(x: Array, y: Array, left: bool) -> Array:
-    x, y = validate.as_array("solve", "x", x), validate.as_array("solve", "y", y)
+    x, y = as_array("solve", "x", x), as_array("solve", "y", y)
     dtype = _dtypes.inexact_dtype(jnp.result_type(x, y))
     x = as_matrices("solve", x.astype(dtype), True, "for least squares, use pinv(x) @ y")
     is_vector = y.ndim == 1 or y.shape == x.shape[:-1]
@@ -82,10 +83,8 @@ def _solve(x: Array, y: Array, left: bool) -> Array:
         )
     a = x if left else x.mT
     b = y[..., None] if is_vector else y if left else y.mT
-    batch = validate.joint_shape("solve", **{"x's batch": a.shape[:-2], "y's batch": b.shape[:-2]})
-    validate.require_sane_size(
-        "solve", "x and y", batch + (y.shape[-1:] if is_vector else y.shape[-2:])
-    )
+    batch = joint_shape("solve", **{"x's batch": a.shape[:-2], "y's batch": b.shape[:-2]})
+    require_sane_size("solve", "x and y", batch + (y.shape[-1:] if is_vector else y.shape[-2:]))
     a, b = (
         jnp.expand_dims(z.astype(widened_dtype(dtype)), range(len(batch) + 2 - z.ndim))
         for z in (a, b)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
-from grads.kernel import Target
+from grads._core.kernel import Target
 from jaxops._linalg.batch import MatrixKernel, OperatorKernel
 from jaxops._linalg.lanes import identity_like, positions
 from jaxops._linalg.matmul import adjoint, matmul

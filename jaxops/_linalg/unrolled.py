@@ -9,15 +9,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxops._linalg.exponents import (
-    Wide,
-    column_drop,
-    magnitude,
-    multipliers,
-    power_of_two,
-    row_lift,
-    times_real,
-)
+from grads._core.powers_of_two import Wide, magnitude, power_of_two, times_real
+from jaxops._linalg.exponents import column_drop, multipliers, row_lift
 from jaxops._linalg.lanes import first_largest, largest, pick, positions, settled, total
 
 # Compile time grows with every step.

@@ -1,0 +1,1 @@
+"""The public ops. Each validates, canonicalises and calls a rule."""

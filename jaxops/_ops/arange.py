@@ -1,10 +1,7 @@
 """arange."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
-from itertools import zip_longest
 from typing import Any
 
 import jax
@@ -13,18 +10,18 @@ import numpy as np
 from jax import Array, lax
 from jax.core import Tracer
 
-from grads.bounded_jit import bounded_jit
-from grads.counting import INT32_MAX
-from grads.guard import as_int32
-from grads.interpolation import packed, rounded, unpacked
-from grads.kernel import Kernel, Target
-from grads.precision import widened_dtype
+from grads._core.bounded_jit import bounded_jit
+from grads._core.integers import as_int32
+from grads._core.packing import packed, rounded
+from grads._core.precision import widened_dtype
+from grads._rules.ranges import TracedLength, float_length
 from jaxops import _dtypes
-from jaxops import _validate as validate
-from jaxops._checks import Checks, Policy
-from jaxops._dispatch import checked_jit
-from jaxops._signature import public_op
-from jaxops._validate import ArrayInput
+from jaxops._checks.arrays import ArrayInput, as_dtype, as_number, require_integers_fit
+from jaxops._checks.attributes import static_size
+from jaxops._checks.dispatch import checked_jit
+from jaxops._checks.runtime import Checks, Policy
+from jaxops._checks.shapes import require_sane_size
+from jaxops._checks.signature import public_op
 
 _DTYPES = _dtypes.INTEGER + _dtypes.FLOAT
 _NAMES = ("start", "end", "step")
@@ -60,23 +57,23 @@ def arange(
         [5, 6, 7]
     """
     given = (0, start, step) if end is None else (start, end, step)
-    numbers = [validate.as_number("arange", *named) for named in zip(_NAMES, given, strict=True)]
+    numbers = [as_number("arange", *named) for named in zip(_NAMES, given, strict=True)]
     if dtype is None:
         dtype = int if all(map(_is_integer, numbers)) else "float32"
-    dtype = validate.as_dtype("arange", dtype, _DTYPES)
-    size = None if size is None else validate.static_size("arange", "size", size)
+    dtype = as_dtype("arange", dtype, _DTYPES)
+    size = None if size is None else static_size("arange", "size", size)
     if not any(isinstance(number, Tracer) for number in numbers):
         first, stride, length = _plan_on_host(numbers, dtype)
         if size not in (None, length):
             raise ValueError(f"arange: {_wrong_length(size).format(value=length)}")
-        validate.require_sane_size("arange", "start, end and step", (length,))
+        require_sane_size("arange", "start, end and step", (length,))
         return _steps(first, stride, length, dtype)
     if size is None:
         raise TypeError(
             "arange: start, end or step is traced, so the length is unknown; "
             "pass size, or make them static"
         )
-    validate.require_sane_size("arange", "size", (size,))
+    require_sane_size("arange", "size", (size,))
     numbers = [_as_operand(*named, dtype) for named in zip(_NAMES, numbers, strict=True)]
     return _arange(Policy("arange"), numbers, size, dtype)
 
@@ -86,7 +83,7 @@ def _as_operand(name: str, number: Any, dtype: np.dtype) -> Any:
         return number
     if dtype.kind not in "iu":
         return packed(number, dtype)
-    validate.require_integers_fit("arange", name, [number], _working_dtype(dtype))
+    require_integers_fit("arange", name, [number], _working_dtype(dtype))
     return np.array(int(number), _working_dtype(dtype))
 
 
@@ -116,40 +113,17 @@ def _plan_on_host(given: list[Any], dtype: np.dtype) -> tuple[np.ndarray, np.nda
             span = Fraction(given[1]) - Fraction(given[0])
             length, exact = (
                 math.ceil(float(min(max(steps, 0), 2**63)))
-                for steps in (float(_float_length(start, end, step)), span / Fraction(given[2]))
+                for steps in (float(float_length(start, end, step)), span / Fraction(given[2]))
             )
             return np.asarray(start), np.asarray(step), exact if abs(length - exact) > 1 else length
     length = max(-((start - end) // step), 0)
     if length:
-        validate.require_integers_fit(
+        require_integers_fit(
             "arange", "the range from start to end", [start, start + (length - 1) * step], dtype
         )
     # Sums that wrap around still come out right, since every element fits.
     first, stride = np.array([start % 2**64, step % 2**64], "uint64").astype(dtype)
     return np.asarray(first), np.asarray(stride), length
-
-
-def _float_length(start: Any, end: Any, step: Any) -> Any:
-    return (end / 2 - start / 2) / step * 2  # halving is exact and avoids overflow
-
-
-@dataclass(frozen=True)
-class _TracedLength(Kernel):
-    """The length of a range of floats, from real scalars or `packed` numbers."""
-
-    dtype: np.dtype
-
-    def run(self, target: Target, *args: Array) -> Sequence[Array]:
-        args = lax.optimization_barrier(args)  # XLA would divide by a constant inexactly
-        steps = _float_length(*(rounded(number, self.dtype) for number in args))
-        with jax.enable_x64(True):  # for this kernel's own arithmetic only
-            start, end, step = (unpacked(number, "float64", 0.5) for number in args)
-            span = sum(last - first for first, last in zip_longest(start, end, fillvalue=0.0))
-            length, exact = (
-                jnp.where(n < INT32_MAX, jnp.maximum(jnp.ceil(n), 0).astype("int32"), INT32_MAX)
-                for n in (steps, span / sum(step))
-            )
-        return [jnp.where(abs(length - exact) > 1, exact, length)]
 
 
 @bounded_jit(2, 3)
@@ -188,7 +162,7 @@ def _arange(checks: Checks, numbers: list[Array], size: int, dtype: np.dtype) ->
             ends, limits.min, limits.max, OverflowError, too_large.replace("{}", dtype.name)
         )
     else:
-        (length,) = _TracedLength(working)(*lax.stop_gradient(numbers))
+        (length,) = TracedLength(working)(*lax.stop_gradient(numbers))
     tie += require(length, size, size, ValueError, _wrong_length(size))
     result = _steps(start + tie, step, size, dtype)
     return checks.filled(result, jnp.stack(verdicts).all(), None) if verdicts else result

@@ -4,17 +4,16 @@ from collections.abc import Callable
 
 from jax import Array
 
-from grads import elementwise
-from grads.bounded_jit import bounded_jit
+from grads._core.bounded_jit import bounded_jit
+from grads._rules import elementwise
 from jaxops import _dtypes
-from jaxops import _validate as validate
-from jaxops._signature import public_op
-from jaxops._validate import ArrayInput
+from jaxops._checks.arrays import ArrayInput, as_array, as_operand
+from jaxops._checks.signature import public_op
 
 
 def _on_floats(op: str, function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     def apply(x: Array) -> Array:
-        x = validate.as_array(op, "x", x)
+        x = as_array(op, "x", x)
         dtype = _dtypes.inexact_dtype(x.dtype)
         return function(x if x.dtype == dtype else x.astype(dtype))
 
@@ -35,7 +34,7 @@ def sin(x: ArrayInput) -> Array:
         >>> jaxops.sin([0.0, np.pi / 2]).tolist()
         [0.0, 1.0]
     """
-    return _sin(validate.as_operand("sin", "x", x))
+    return _sin(as_operand("sin", "x", x))
 
 
 @public_op(dtypes=_dtypes.ALL)
@@ -46,7 +45,7 @@ def cos(x: ArrayInput) -> Array:
         >>> jaxops.cos([0.0, np.pi]).tolist()
         [1.0, -1.0]
     """
-    return _cos(validate.as_operand("cos", "x", x))
+    return _cos(as_operand("cos", "x", x))
 
 
 @public_op(dtypes=_dtypes.ALL)
@@ -57,4 +56,4 @@ def rsqrt(x: ArrayInput) -> Array:
         >>> jaxops.rsqrt([4, 16]).tolist()
         [0.5, 0.25]
     """
-    return _rsqrt(validate.as_operand("rsqrt", "x", x))
+    return _rsqrt(as_operand("rsqrt", "x", x))

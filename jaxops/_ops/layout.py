@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from grads.assign import AssignPoints
-from grads.bounded_jit import bounded_jit
-from grads.broadcast import broadcast
-from grads.gather import Gather
+from grads._core.bounded_jit import bounded_jit
+from grads._rules.broadcast import broadcast
+from grads._rules.indexing.points import AssignPoints, Gather
 from jaxops import _dtypes
-from jaxops import _validate as validate
-from jaxops._keys import on_key_data
-from jaxops._sharding import with_result_sharding
-from jaxops._signature import public_op, sizes_one_by_one
-from jaxops._validate import ArrayInput
+from jaxops._checks.arrays import ArrayInput, as_array, as_operand, as_scalar
+from jaxops._checks.attributes import static_int, static_ints
+from jaxops._checks.keys import on_key_data
+from jaxops._checks.shapes import require_sane_size
+from jaxops._checks.sharding import with_result_sharding
+from jaxops._checks.signature import public_op, sizes_one_by_one
 
 
 @public_op(dtypes=_dtypes.MOVABLE, aliases={"size": "shape"}, reorder=sizes_one_by_one)
@@ -29,13 +29,13 @@ def expand(x: ArrayInput, shape: Sequence[int] | ArrayInput) -> Array:
         >>> jaxops.expand([1, 2, 3], [2, -1]).tolist()
         [[1, 2, 3], [1, 2, 3]]
     """
-    sizes = validate.static_ints("expand", "shape", shape)
-    return _expand(validate.as_operand("expand", "x", x), sizes)
+    sizes = static_ints("expand", "shape", shape)
+    return _expand(as_operand("expand", "x", x), sizes)
 
 
 @bounded_jit(1)
 def _expand(x: Array, sizes: tuple[int, ...]) -> Array:
-    x = validate.as_array("expand", "x", x, _dtypes.MOVABLE)
+    x = as_array("expand", "x", x, _dtypes.MOVABLE)
     added = len(sizes) - x.ndim
     problem = f"expand: x of shape {x.shape} cannot take shape {list(sizes)}"
     if added < 0:
@@ -46,7 +46,7 @@ def _expand(x: Array, sizes: tuple[int, ...]) -> Array:
     if any(size < 0 or own not in (1, size) for own, size in zip(x.shape, kept, strict=True)):
         raise ValueError(f"{problem}; only an axis of size 1 can change, and -1 keeps a size")
     shape = (*sizes[:added], *kept)
-    validate.require_sane_size("expand", "shape", shape)
+    require_sane_size("expand", "shape", shape)
     return on_key_data(lambda _, x: broadcast(x, shape), x)
 
 
@@ -61,11 +61,11 @@ def diag(x: ArrayInput, offset: int = 0, padding_value: ArrayInput = 0) -> Array
         >>> jaxops.diag([1, 2], offset=1, padding_value=9).tolist()
         [[9, 1, 9], [9, 9, 2], [9, 9, 9]]
     """
-    x = validate.as_array("diag", "x", x, _dtypes.MOVABLE)
+    x = as_array("diag", "x", x, _dtypes.MOVABLE)
     padding = None
     if x.ndim < 2 and not (type(padding_value) is int and padding_value == 0):
-        padding = validate.as_scalar("diag", "padding_value", padding_value, x.dtype)
-    return _diag(x, padding, validate.static_int("diag", "offset", offset))
+        padding = as_scalar("diag", "padding_value", padding_value, x.dtype)
+    return _diag(x, padding, static_int("diag", "offset", offset))
 
 
 @bounded_jit(2)
@@ -84,7 +84,7 @@ def _diag(x: Array, padding: Any, offset: int) -> Array:
 
     def build(x: Array, padding: Any) -> Array:
         shape = (x.size + abs(offset),) * 2
-        validate.require_sane_size("diag", "x and offset", shape)
+        require_sane_size("diag", "x and offset", shape)
         blank = broadcast(jnp.zeros((), x.dtype) if padding is None else padding, shape)
         return AssignPoints((0, 1), unique=True).apply(diagonal(x.size), blank, x.reshape(-1, 1))
 

@@ -7,16 +7,18 @@ import numpy as np
 from jax import Array, lax
 from jax.core import Tracer
 
-from grads.bounded_jit import bounded_jit
-from grads.guard import within
-from grads.interpolation import interpolate, interpolate_integers, packed
-from grads.precision import widen
+from grads._core.bounded_jit import bounded_jit
+from grads._core.integers import within
+from grads._core.packing import packed
+from grads._core.precision import widen
+from grads._rules.ranges import interpolate, interpolate_integers
 from jaxops import _dtypes
-from jaxops import _validate as validate
-from jaxops._checks import Checks, Policy
-from jaxops._dispatch import checked_jit
-from jaxops._signature import public_op
-from jaxops._validate import ArrayInput
+from jaxops._checks.arrays import ArrayInput, as_dtype, as_number, require_integers_fit
+from jaxops._checks.attributes import static_size
+from jaxops._checks.dispatch import checked_jit
+from jaxops._checks.runtime import Checks, Policy
+from jaxops._checks.shapes import require_sane_size
+from jaxops._checks.signature import public_op
 
 
 @public_op(dtypes=_dtypes.NUMBER, aliases={"end": "stop", "steps": "num"})
@@ -31,12 +33,12 @@ def linspace(start: ArrayInput, stop: ArrayInput, num: int, dtype: Any = None) -
         [-4.0, -3.0, -2.0, -1.0]
     """
     op = "linspace"
-    dtype = np.dtype("float32") if dtype is None else validate.as_dtype(op, dtype, _dtypes.NUMBER)
-    num = validate.static_size(op, "num", num)
-    validate.require_sane_size(op, "num", (num,))
+    dtype = np.dtype("float32") if dtype is None else as_dtype(op, dtype, _dtypes.NUMBER)
+    num = static_size(op, "num", num)
+    require_sane_size(op, "num", (num,))
     if dtype.kind == "c":
-        first = validate.as_number(op, "start", start, _dtypes.ALL)
-        last = validate.as_number(op, "stop", stop, _dtypes.ALL)
+        first = as_number(op, "start", start, _dtypes.ALL)
+        last = as_number(op, "stop", stop, _dtypes.ALL)
         part = np.finfo(dtype).dtype
         real = linspace(first.real, last.real, num, part)
         return lax.complex(real, linspace(first.imag, last.imag, num, part))
@@ -49,12 +51,12 @@ def linspace(start: ArrayInput, stop: ArrayInput, num: int, dtype: Any = None) -
 def _as_end(name: str, end: Any, dtype: np.dtype) -> Any:
     if isinstance(end, Array) and end.shape == () and end.dtype == dtype:
         return end  # reading it would wait for the device
-    end = validate.as_number("linspace", name, end)
+    end = as_number("linspace", name, end)
     if isinstance(end, Tracer):
         return end
     if dtype.kind not in "iu":
         return packed(end, dtype)
-    validate.require_integers_fit("linspace", name, [end], dtype)
+    require_integers_fit("linspace", name, [end], dtype)
     return np.array(int(end), dtype)
 
 

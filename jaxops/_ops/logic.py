@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from grads.bounded_jit import bounded_jit
+from grads._core.bounded_jit import bounded_jit
 from jaxops import _dtypes
-from jaxops import _validate as validate
-from jaxops._signature import public_op
-from jaxops._validate import ArrayInput
+from jaxops._checks.arrays import ArrayInput, as_array, as_operand, as_value
+from jaxops._checks.shapes import joint_shape
+from jaxops._checks.signature import public_op
 
 _BITS = _dtypes.BOOL + _dtypes.INTEGER
 
@@ -56,7 +56,7 @@ def bitwise_not(x: ArrayInput) -> Array:
         >>> jaxops.bitwise_not([0, 5]).tolist()
         [-1, -6]
     """
-    return _negate("bitwise_not", validate.as_operand("bitwise_not", "x", x))
+    return _negate("bitwise_not", as_operand("bitwise_not", "x", x))
 
 
 @public_op(dtypes=_dtypes.ALL)
@@ -100,7 +100,7 @@ def logical_not(x: ArrayInput) -> Array:
         >>> jaxops.logical_not([np.nan, 0.0]).tolist()
         [False, True]
     """
-    return _negate("logical_not", validate.as_operand("logical_not", "x", x))
+    return _negate("logical_not", as_operand("logical_not", "x", x))
 
 
 def _binary(op: str, x: Any, y: Any) -> Array:
@@ -110,22 +110,22 @@ def _binary(op: str, x: Any, y: Any) -> Array:
 def _beside(op: str, name: str, value: Any, other: Any) -> Any:
     """A Python int takes the other operand's integer dtype in a bitwise op, so it must fit it."""
     if type(value) is int and op.startswith("bitwise"):
-        dtype = jnp.result_type(validate.as_operand(op, "the other operand", other))
+        dtype = jnp.result_type(as_operand(op, "the other operand", other))
         if dtype.kind in "iu":
-            return validate.as_value(op, name, value, dtype)
-    return validate.as_operand(op, name, value)
+            return as_value(op, name, value, dtype)
+    return as_operand(op, name, value)
 
 
 def _prepared(op: str, name: str, value: Array) -> Array:
     if op.startswith("bitwise"):
-        return validate.as_array(op, name, value, _BITS)
-    return validate.as_array(op, name, value).astype(bool)
+        return as_array(op, name, value, _BITS)
+    return as_array(op, name, value).astype(bool)
 
 
 @bounded_jit(0)
 def _combine(op: str, x: Array, y: Array) -> Array:
     x, y = _prepared(op, "x", x), _prepared(op, "y", y)
-    rank = len(validate.joint_shape(op, x=x.shape, y=y.shape))
+    rank = len(joint_shape(op, x=x.shape, y=y.shape))
     dtype = jnp.result_type(x, y)
     if dtype.kind == "f" or (dtype.kind == "i" and f"u{dtype}" in (x.dtype.name, y.dtype.name)):
         raise TypeError(

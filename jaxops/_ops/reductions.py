@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from grads.bounded_jit import bounded_jit
-from grads.extremes import extreme
-from grads.precision import widen
-from grads.spread import deviation, variance
+from grads._core.bounded_jit import bounded_jit
+from grads._core.precision import widen
+from grads._rules.extremes import extreme
+from grads._rules.spread import deviation, variance
 from jaxops import _dtypes
-from jaxops import _validate as validate
-from jaxops._sharding import spec_of, with_result_sharding
-from jaxops._signature import public_op
-from jaxops._validate import ArrayInput
+from jaxops._checks.arrays import ArrayInput, as_array, as_operand
+from jaxops._checks.attributes import canonical_axes, require_static, static_bool, static_ints
+from jaxops._checks.sharding import spec_of, with_result_sharding
+from jaxops._checks.signature import public_op
 
 Axis = int | Sequence[int] | None
 # Paddle refuses these too: `values, indices = max(x, dim=1)` would unpack two rows of values.
@@ -118,17 +118,17 @@ def std(
 
 def _arguments(op: str, x: ArrayInput, axis: Axis, keepdim: bool) -> tuple[Array, tuple, bool]:
     return (
-        validate.as_operand(op, "x", x),
-        () if axis is None else validate.static_ints(op, "axis", axis),
-        validate.static_bool(op, "keepdim", keepdim),
+        as_operand(op, "x", x),
+        () if axis is None else static_ints(op, "axis", axis),
+        static_bool(op, "keepdim", keepdim),
     )
 
 
 def _correction(op: str, unbiased: bool | None, correction: float | None) -> float:
-    unbiased = unbiased is None or validate.static_bool(op, "unbiased", unbiased)
+    unbiased = unbiased is None or static_bool(op, "unbiased", unbiased)
     if correction is None:
         return float(unbiased)
-    validate.require_static(op, "correction", correction)
+    require_static(op, "correction", correction)
     if not isinstance(correction, Real) or not math.isfinite(correction):
         raise TypeError(f"{op}: correction must be a finite number, got {correction!r}")
     if not unbiased and correction == 1:  # Paddle's default, which yields to unbiased
@@ -139,13 +139,13 @@ def _correction(op: str, unbiased: bool | None, correction: float | None) -> flo
 
 
 def _axes(op: str, given: tuple[int, ...], ndim: int) -> tuple[int, ...]:
-    axes = validate.canonical_axes(op, given, ndim)
+    axes = canonical_axes(op, given, ndim)
     return tuple(axis for axis in range(ndim) if axis in axes or not given)
 
 
 @bounded_jit(0, 2, 3)
 def _extreme(op: str, x: Array, given: tuple[int, ...], keepdim: bool) -> Array:
-    x = validate.as_array(op, "x", x, _dtypes.REAL)
+    x = as_array(op, "x", x, _dtypes.REAL)
     axes, largest = _axes(op, given, x.ndim), op.endswith("max")
     if any(x.shape[axis] == 0 for axis in axes):
         raise ValueError(
@@ -160,7 +160,7 @@ def _extreme(op: str, x: Array, given: tuple[int, ...], keepdim: bool) -> Array:
 
 @bounded_jit(0, 2, 3, 4)
 def _spread(op: str, x: Array, given: tuple[int, ...], keepdim: bool, correction: float) -> Array:
-    x = validate.as_array(op, "x", x)
+    x = as_array(op, "x", x)
     axes = _axes(op, given, x.ndim)
     count = math.prod(x.shape[axis] for axis in axes)
     if jax.export.is_symbolic_dim(count):

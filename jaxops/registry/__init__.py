@@ -5,11 +5,12 @@ import re
 from tabulate import tabulate
 
 from jaxops import _dtypes
-from jaxops._signature import OP_ALIASES, canonical_name, supported_dtypes
-from jaxops.registry import assignment, creation, indexing, layout, linalg, numeric
+from jaxops._checks.signature import OP_ALIASES, canonical_name, supported_dtypes
+from jaxops.registry import layout, linalg, numeric, ranges
+from jaxops.registry.indexing import along_axis, assign, repeat
 from jaxops.registry.record import Op
 
-_FAMILIES = (assignment, creation, indexing, layout, linalg, numeric)
+_FAMILIES = (along_axis, assign, layout, linalg, numeric, ranges, repeat)
 OPS = {
     op.name: op for op in sorted((op for f in _FAMILIES for op in f.OPS), key=lambda op: op.name)
 }

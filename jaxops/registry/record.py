@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxops import _dtypes
-from jaxops._signature import supported_dtypes
+from jaxops._checks.signature import supported_dtypes
 from jaxops.registry.draw import Draw
 
 

@@ -11,7 +11,7 @@ import pytest
 from jax.sharding import AxisType
 from linalg_cases import MANY, assert_close, regular, slow, value_and_gradient, widest
 
-from grads.kernel import Target
+from grads._core.kernel import Target
 from jaxops import linalg
 from jaxops._linalg.packed import PackedLU
 

@@ -1,0 +1,187 @@
+"""A JAX primitive that carries an array function and traces it only when it is lowered.
+
+By then the platform, the device count and any `vmap` batch are known, so the function can pick
+its implementation from them. This is the one module that touches JAX's extension interfaces for
+primitives, which can change between releases.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.core import ShapedArray
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from grads._core.bounded_jit import bounded_jit
+
+BatchDims = tuple[int | None, ...]
+
+FORCED = jax.make_user_context(default_value="auto")  # an implementation; part of jit's cache key
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a kernel will run."""
+
+    cpu: bool = False
+    partitioned: bool = False  # XLA will split the program over several devices
+    symbolic: bool = False  # some sizes are unknown, as under `jax.export`
+    exported: bool = False
+    can_raise: bool = True  # an error in a host callback stops the program; a TPU may run on
+
+    @property
+    def tuned(self) -> bool:
+        """Whether this is a CPU that holds whole arrays of known size."""
+        return self.cpu and not self.partitioned and not self.symbolic
+
+
+PORTABLE = Target(partitioned=True, symbolic=True)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """An array function. Subclasses are frozen dataclasses, so equal kernels share compiled code.
+
+    A kernel has no derivative unless it defines `jvp` or is called from a custom rule.
+    """
+
+    makes_nan: ClassVar[bool] = True  # false for a kernel that only moves data
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        raise NotImplementedError
+
+    def run_eagerly(self, *args: Array) -> Sequence[Array]:
+        with jax.disable_jit(False):
+            return _compiled(self, *args)
+
+    def __call__(self, *args: Array) -> list[Array]:
+        results = _kernel_p.bind(*vary_together(*args), kernel=self, forced=FORCED.value)
+        return list(map(_shown_to_checkify, results)) if self.makes_nan else results
+
+    def result_types(self, *types: ShapedArray) -> Sequence[Any]:
+        return jax.make_jaxpr(partial(self.run, PORTABLE))(*types).out_avals
+
+    def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
+        """Apply the kernel over a `vmap` batch; return the results and their batch axes."""
+        results = Vmapped(self, dims)(*args)
+        return results, (0,) * len(results)
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        raise NotImplementedError(f"{self} has no derivative")
+
+    def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
+        raise NotImplementedError(f"{self} is not linear")
+
+    def lower(self, target: Target, context: Any, *values: Any) -> Any:
+        return mlir.lower_fun(lambda *args: self.run(target, *args))(context, *values)
+
+
+@dataclass(frozen=True)
+class Vmapped(Kernel):
+    """A kernel under `jax.vmap`."""
+
+    inner: Kernel
+    dims: BatchDims
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        return jax.vmap(partial(self.inner.run, target), self.dims)(*args)
+
+
+@dataclass(frozen=True)
+class HostCall(Kernel):
+    """Call `function` in Python on scalars and return the first of them.
+
+    Unlike `jax.pure_callback`, which picks one device, it runs on each, so that all can raise.
+    """
+
+    function: Callable[..., None]
+
+    def result_types(self, *types: ShapedArray) -> Sequence[Any]:
+        return types[:1]
+
+    def lower(self, target: Target, context: Any, *values: Any) -> Any:
+        def call(*scalars: Any) -> Sequence[Any]:
+            self.function(*scalars)
+            return scalars[:1]
+
+        types = context.avals_in, context.avals_out
+        # A side effect keeps XLA from dropping the call, but its partitioner refuses one.
+        pinned = not target.partitioned
+        return mlir.emit_python_callback(
+            context, call, None, values, *types, has_side_effect=pinned, returns_token=False
+        )[0]
+
+
+def batch_first(args: Sequence[Array], dims: BatchDims) -> tuple[int, list[Array]]:
+    """The size of a `vmap` batch, and each array with it in front; with 1 there if it is shared."""
+    pairs = list(zip(args, dims, strict=True))
+    size = next(x.shape[dim] for x, dim in pairs if dim is not None)
+    return size, [x[None] if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in pairs]
+
+
+def vary_together(*arrays: Array) -> list[Array]:
+    """Inside `shard_map`, mark each array as varying over every mesh axis that any one does."""
+    own = [jax.typeof(array).manual_axis_type.varying for array in arrays]
+    joint = frozenset().union(*own)
+    return [
+        array if axes == joint else lax.pcast(array, tuple(joint - axes), to="varying")
+        for array, axes in zip(arrays, own, strict=True)
+    ]
+
+
+def _shown_to_checkify(x: Array) -> Array:
+    """`checkify` looks for NaN after JAX's own primitives alone. XLA removes a pad by nothing."""
+    if not jnp.issubdtype(x.dtype, jnp.inexact):
+        return x
+    return lax.pad(x, x.dtype.type(0), [(0, 0, 0)] * x.ndim)
+
+
+@bounded_jit(0)
+def _compiled(kernel: Kernel, *args: Array) -> list[Array]:
+    return kernel(*args)
+
+
+def _batch(kernel: Kernel, _: Any, args: Sequence[Array], dims: Sequence[int | None]) -> Any:
+    if any(dim is not None for dim in dims):
+        return kernel.batch(args, tuple(dims))
+    results = kernel(*args)
+    return results, [None] * len(results)
+
+
+def _lower(cpu: bool, kernel: Kernel, context: Any, *values: Any) -> Any:
+    devices = context.module_context.axis_context
+    if isinstance(devices, mlir.SPMDAxisContext):
+        partitioned = devices.manual_axes != set(devices.mesh.axis_names)
+    else:
+        partitioned = devices.num_devices > 1
+    sizes = [size for aval in (*context.avals_in, *context.avals_out) for size in aval.shape]
+    symbolic = any(map(jax.export.is_symbolic_dim, sizes))
+    exported = context.module_context.lowering_parameters.for_export
+    can_raise = {*context.module_context.platforms} <= {"cpu", "cuda", "rocm"}
+    return kernel.lower(Target(cpu, partitioned, symbolic, exported, can_raise), context, *values)
+
+
+def _rule(method: Callable[..., Any]) -> Callable[..., Any]:
+    """JAX may apply a rule long after the call, so it brings back the implementation in force."""
+
+    def apply(*args: Any, kernel: Kernel, forced: str) -> Any:
+        with FORCED(forced):
+            return method(kernel, *args)
+
+    return apply
+
+
+_kernel_p = Primitive("jaxops_kernel")
+_kernel_p.multiple_results = True
+_kernel_p.def_impl(_rule(lambda kernel, *args: kernel.run_eagerly(*args)))
+_kernel_p.def_abstract_eval(lambda *types, kernel, forced: kernel.result_types(*types))
+batching.fancy_primitive_batchers[_kernel_p] = _rule(_batch)
+ad.primitive_jvps[_kernel_p] = _rule(lambda kernel, args, dots: kernel.jvp(args, dots))
+ad.primitive_transposes[_kernel_p] = _rule(lambda kernel, bars, *args: kernel.transpose(bars, args))
+mlir.register_lowering(_kernel_p, _rule(partial(_lower, False)))
+mlir.register_lowering(_kernel_p, _rule(partial(_lower, True)), platform="cpu")

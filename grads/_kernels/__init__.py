@@ -1,0 +1,1 @@
+"""Array functions with no derivatives. `select` chooses among their implementations."""

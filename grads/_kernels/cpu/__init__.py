@@ -1,0 +1,1 @@
+"""Kernels tuned for the CPU."""

@@ -1,0 +1,83 @@
+"""Checks inside compiled code, and what becomes of a result when a failed one cannot raise."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.interpreters import ad
+
+from grads._core.check import Check, poison
+from grads._core.integers import clipped, within
+from grads._core.kernel import BatchDims, HostCall, Kernel, Target
+from grads._kernels import select
+
+
+@dataclass(frozen=True)
+class Guard(Kernel):
+    """Gives the values back, and whether the check failed without stopping the program."""
+
+    check: Check
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        (values,), check = args, self.check
+        if target.exported:
+            raise NotImplementedError(
+                f"{check.message.partition(':')[0]}: jax.export cannot store a run-time check; "
+                "export inside `with jaxops.runtime_checks(False):`"
+            )
+        if values.size == 0:
+            return values, jnp.zeros_like(values, bool, ())
+        least, most = select.run("integer_range", target, values)
+        suspect = jnp.where(within(least, check.low, check.high), most, least)
+        failed = ~within(suspect, check.low, check.high)
+        stops = check.raises and target.can_raise
+
+        def report(_: Any, value: Any) -> None:
+            if check.alone or not stops:
+                logging.getLogger("jaxops").error(check.describe(value))
+            if check.raises:
+                raise check.error(check.describe(value))
+
+        (failed,) = lax.cond(failed, HostCall(report), lambda flag, _: [flag], failed, suspect)
+        # Whatever follows, a later check too, must wait for this one.
+        values += failed.astype(values.dtype)
+        # In a partitioned program XLA keeps the call only if the result depends on it, and it
+        # ignores an index into an axis of 1.
+        if stops and not (target.partitioned and check.high - check.low < 2):
+            return values, jnp.zeros_like(failed)
+        return clipped(values, check.low, check.high), failed  # so that poison has a place to go
+
+    def result_types(self, *types: Any) -> Sequence[Any]:
+        return jax.make_jaxpr(lambda values: (values, (values > 0).any()))(*types).out_avals
+
+    def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
+        # One verdict for the batch, or both branches of the test would run.
+        return Guard(self.check.batched())(*args), (dims[0], None)
+
+
+@dataclass(frozen=True)
+class PoisonIf(Kernel):
+    """Takes a flag and an array. If the flag is set, the array and its derivatives are poison."""
+
+    makes_nan: ClassVar[bool] = False
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        failed, x = args
+        # A select would pass over all of a large array that was updated in place.
+        return [lax.cond(failed, lambda x: jnp.full_like(x, poison(x.dtype)), lambda x: x, x)]
+
+    def result_types(self, *types: Any) -> Sequence[Any]:
+        return types[1:]
+
+    def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
+        return self(args[0].any(), args[1]), dims[1:]
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        return self(*args), self(args[0], ad.instantiate_zeros(tangents[1]))
+
+    def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
+        return [None, *self(args[0], ad.instantiate_zeros(cotangents[0]))]

@@ -1,0 +1,1 @@
+"""Records of the ops that read, write or repeat at positions."""
