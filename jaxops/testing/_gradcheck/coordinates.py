@@ -74,7 +74,7 @@ def signed_uniform(rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
 
 
 @dataclasses.dataclass(frozen=True)
-class Slot:
+class ArraySpec:
     """The name and type of one floating-point array among a function's inputs or outputs."""
 
     name: str
@@ -90,8 +90,8 @@ class Slot:
     def size(self) -> int:
         return math.prod(self.shape) * (1 + self.is_complex)
 
-    def widened(self, floor: np.dtype | None) -> "Slot":
-        return self if floor is None else Slot(self.name, self.shape, widen(self.dtype, floor))
+    def widened(self, floor: np.dtype | None) -> "ArraySpec":
+        return self if floor is None else ArraySpec(self.name, self.shape, widen(self.dtype, floor))
 
     def to_array(self, vector: Floats) -> Any:
         numbers = np.ascontiguousarray(vector).view(np.complex128) if self.is_complex else vector
@@ -99,7 +99,7 @@ class Slot:
         return array.item() if self.weak and not self.shape else array
 
     def rounded(self, vector: Floats) -> Floats:
-        """The nearest coordinates that this slot's dtype can hold."""
+        """The nearest coordinates that this array's dtype can hold."""
         return vector.astype(jnp.finfo(self.dtype).dtype).astype(FLOAT64)
 
     def conjugated(self, vectors: Floats) -> Floats:
@@ -113,23 +113,25 @@ class Slot:
         return f"{self.name}[{index}]{suffix}" if self.shape else self.name + suffix
 
 
-def spans(slots: Sequence[Slot]) -> list[slice]:
-    """Where each slot lies in the joined vector of all."""
-    ends = itertools.accumulate(slot.size for slot in slots)
-    return [slice(end - slot.size, end) for slot, end in zip(slots, ends, strict=True)]
+def spans(specs: Sequence[ArraySpec]) -> list[slice]:
+    """Where each array lies in the joined vector of all."""
+    ends = itertools.accumulate(spec.size for spec in specs)
+    return [slice(end - spec.size, end) for spec, end in zip(specs, ends, strict=True)]
 
 
-def entry_name(slots: Sequence[Slot], coordinate: int) -> str:
-    slot, span = next(
-        (slot, span)
-        for slot, span in zip(slots, spans(slots), strict=True)
+def entry_name(specs: Sequence[ArraySpec], coordinate: int) -> str:
+    spec, span = next(
+        (spec, span)
+        for spec, span in zip(specs, spans(specs), strict=True)
         if coordinate < span.stop
     )
-    return slot.entry(coordinate - span.start)
+    return spec.entry(coordinate - span.start)
 
 
-def largest_per_slot(values: Floats, slots: Sequence[Slot], *, by_row: bool = False) -> Floats:
-    """For each column of `values`, the largest magnitude in any column of the same slot."""
+def largest_per_array(
+    values: Floats, specs: Sequence[ArraySpec], *, by_row: bool = False
+) -> Floats:
+    """For each column of `values`, the largest magnitude in any column of the same array."""
     axis = -1 if by_row else None
-    maxima = [np.abs(values[..., span]).max(axis=axis, initial=0.0) for span in spans(slots)]
-    return np.repeat(np.stack(maxima, axis=-1), [slot.size for slot in slots], axis=-1)
+    maxima = [np.abs(values[..., span]).max(axis=axis, initial=0.0) for span in spans(specs)]
+    return np.repeat(np.stack(maxima, axis=-1), [spec.size for spec in specs], axis=-1)

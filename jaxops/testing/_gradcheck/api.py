@@ -1,25 +1,16 @@
 """The entry point: validate the call, then check each order in turn."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxops.testing._judge import Judge
-from jaxops.testing._options import (
-    MAX_ORDER,
-    MODE_NAMES,
-    TRANSFORMS,
-    Options,
-    Tolerance,
-    choices,
-    integer,
-    non_negative,
-    tolerance,
-)
-from jaxops.testing._problem import Problem, derivative_of, flatten
-from jaxops.testing._procedure import Procedure
-from jaxops.testing._report import GradientError, GradientReport
+from .context import Context
+from .first_order import FirstOrderCheck
+from .flat_function import derivative_of, flatten
+from .options import MAX_ORDER, MODE_NAMES, TRANSFORMS, Options, Tolerance, integer
+from .report import GradientError, GradientReport
 
 
 def check_grads(
@@ -64,30 +55,55 @@ def check_grads(
     True
     """
     order = integer("order", order, 1, MAX_ORDER)
-    modes = choices("modes", modes, MODE_NAMES)
+    modes = _choices("modes", modes, MODE_NAMES)
     if not modes:
         raise ValueError(f"check_grads: modes is empty; choose from {tuple(MODE_NAMES)}")
-    transforms = choices("transforms", transforms, TRANSFORMS)
-    first_step, seed = non_negative("eps", eps) or None, integer("seed", seed, 0)
-    problem = flatten(f, args, argnums)
-    dtypes = [slot.dtype for slot in problem.inputs + problem.outputs]
-    absolute, relative = tolerance("atol", atol, dtypes), tolerance("rtol", rtol, dtypes)
+    transforms = _choices("transforms", transforms, TRANSFORMS)
+    first_step, seed = _non_negative("eps", eps) or None, integer("seed", seed, 0)
+    flat = flatten(f, args, argnums)
+    dtypes = [spec.dtype for spec in flat.inputs + flat.outputs]
+    absolute, relative = _tolerance("atol", atol, dtypes), _tolerance("rtol", rtol, dtypes)
     options = Options(modes, transforms, absolute, relative, first_step, seed)
     report = GradientReport(str(getattr(f, "__name__", type(f).__name__)))
     try:
-        problems = [problem]
+        flats = [flat]
         for current in range(1, order + 1):
             if current > 1:
-                problems = [_derivative(p, mode, options) for p in problems for mode in modes]
+                flats = [derivative_of(p, mode, options) for p in flats for mode in modes]
             # Overflow and NaN are findings here, and are looked for explicitly.
             with np.errstate(all="ignore"):
-                for problem in problems:
-                    Procedure(Judge(problem, options, report)).run()
+                for flat in flats:
+                    FirstOrderCheck(Context(flat, options, report)).run()
     except GradientError as error:
         report.failure, error.report = str(error), report
         raise error.with_traceback(None) from error.__cause__
     return report
 
 
-def _derivative(problem: Problem, mode: str, options: Options) -> Problem:
-    return derivative_of(problem, mode, options.rng(problem.subject + mode))
+def _choices(name: str, given: Any, allowed: Iterable[str]) -> tuple[str, ...]:
+    known = tuple(allowed)
+    if not isinstance(given, Iterable):
+        raise TypeError(f"check_grads: {name} must be a sequence out of {known}, got {given!r}")
+    chosen = (given,) if isinstance(given, str) else tuple(given)
+    for choice in chosen:
+        if choice not in known:
+            raise ValueError(f"check_grads: {name} may hold {known}, got {choice!r}")
+    return tuple(choice for choice in known if choice in chosen)
+
+
+def _non_negative(name: str, value: Any) -> float:
+    if value is None:
+        return 0.0
+    if isinstance(value, str) or not hasattr(value, "__float__") or np.ndim(value):
+        raise TypeError(f"check_grads: {name} must be a number, got {value!r}")
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"check_grads: {name} must be finite and not negative, got {value}")
+    return float(value)
+
+
+def _tolerance(name: str, given: Tolerance, dtypes: Iterable[np.dtype]) -> float:
+    """One number from a number or, as JAX allows, from a dictionary keyed by dtype."""
+    if not isinstance(given, Mapping):
+        return _non_negative(name, given)
+    by_dtype = {np.dtype(key): _non_negative(name, value) for key, value in given.items()}
+    return max(by_dtype.get(dtype, 0.0) for dtype in dtypes)

@@ -1,10 +1,10 @@
-"""Running a traced function in float64, whatever dtypes its source code asks for.
+"""Reading from a jaxpr the precision that it computes in, and running it in float64 instead.
 
-This gives accurate differences of a function that casts to float32 inside or refuses float64.
+The latter gives accurate differences of a function that casts to float32 inside or refuses float64.
 Constants keep the rounding that they were traced with.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
-from jaxops.testing._layout import FLOAT64, is_inexact, widen
+from .coordinates import FLOAT64, epsilon, is_inexact, widen
 
 _DTYPE_PARAMETERS = ("dtype", "new_dtype", "preferred_element_type")
 # The derivatives are already spelled out in the trace, so only the body of these is needed.
@@ -21,22 +21,22 @@ _FOREIGN_CODE = ("callback", "ffi_call", "pallas_call")
 _BOUND_TO_THEIR_DTYPE = (*_FOREIGN_CODE, "bitcast_convert_type", "nextafter")
 
 
-def calls_foreign_code(equation: Any) -> bool:
+def _calls_foreign_code(equation: Any) -> bool:
     return bool(equation.primitive.name.endswith(_FOREIGN_CODE))
 
 
-def opened(jaxpr: Any) -> Any:
+def _unwrapped(jaxpr: Any) -> Any:
     """A jaxpr without the wrapper that holds its constants."""
     return getattr(jaxpr, "jaxpr", jaxpr)
 
 
-def is_jaxpr(parameter: Any) -> bool:
-    return hasattr(opened(parameter), "eqns")
+def _is_jaxpr(parameter: Any) -> bool:
+    return hasattr(_unwrapped(parameter), "eqns")
 
 
 def evaluate_in_float64(jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
     """Evaluate `jaxpr` on widened arguments. Call it under jit, with x64 enabled."""
-    body = opened(jaxpr)
+    body = _unwrapped(jaxpr)
     values = dict(zip(body.constvars, getattr(jaxpr, "consts", ()), strict=True))
     values.update(zip(body.invars, arguments, strict=True))
 
@@ -74,13 +74,14 @@ def _apply(equation: Any, operands: list[Any]) -> list[Any]:
 def _wide_parameter(name: str, value: Any) -> Any:
     if name in _DTYPE_PARAMETERS and value is not None and jnp.issubdtype(value, jnp.inexact):
         return widen(np.dtype(value), FLOAT64)
-    if is_jaxpr(value):
+    if _is_jaxpr(value):
         types = [
-            jax.ShapeDtypeStruct(v.aval.shape, _wide_dtype(v.aval)) for v in opened(value).invars
+            jax.ShapeDtypeStruct(v.aval.shape, _wide_dtype(v.aval))
+            for v in _unwrapped(value).invars
         ]
         traced = jax.make_jaxpr(lambda *arguments: evaluate_in_float64(value, arguments))(*types)
         return traced if isinstance(traced, type(value)) else traced.jaxpr
-    if isinstance(value, tuple) and any(is_jaxpr(item) for item in value):
+    if isinstance(value, tuple) and any(_is_jaxpr(item) for item in value):
         # The branches of a cond, or the named parts of a linear solve.
         items = [_wide_parameter("", item) for item in value]
         return tuple(items) if type(value) is tuple else type(value)(*items)
@@ -89,3 +90,46 @@ def _wide_parameter(name: str, value: Any) -> Any:
 
 def _wide_dtype(aval: Any) -> Any:
     return widen(np.dtype(aval.dtype), FLOAT64) if is_inexact(aval) else aval.dtype
+
+
+def coarsest_epsilon(jaxpr: Any) -> float:
+    """Of any value that depends on an input. A float32 constant is exact in float64."""
+    return max((epsilon(x.dtype) for x in _dependent_values(jaxpr)), default=epsilon(FLOAT64))
+
+
+def is_opaque(jaxpr: Any) -> bool:
+    """Whether a callback or a foreign kernel may round in ways that the jaxpr does not show."""
+    return any(
+        _calls_foreign_code(equation) and any(is_inexact(var.aval) for var in equation.outvars)
+        for equation in _dependent_equations(jaxpr)
+    )
+
+
+def largest_array(jaxpr: Any) -> int:
+    """The number of elements in the largest value that depends on an input."""
+    return max((x.size for x in _dependent_values(jaxpr)), default=0)
+
+
+def _dependent_values(jaxpr: Any) -> Iterator[Any]:
+    results = (var.aval for equation in _dependent_equations(jaxpr) for var in equation.outvars)
+    return filter(is_inexact, results)
+
+
+def _dependent_equations(jaxpr: Any, inputs_depend: Sequence[bool] = ()) -> Iterator[Any]:
+    inputs = _unwrapped(jaxpr).invars
+    dependent = {var for i, var in enumerate(inputs) if not inputs_depend or inputs_depend[i]}
+    for equation in _unwrapped(jaxpr).eqns:
+        flags = [not isinstance(var, Literal) and var in dependent for var in equation.invars]
+        if not any(flags):
+            continue
+        # Masks and indices have no derivative, so what is built from them alone is a constant.
+        dependent.update(var for var in equation.outvars if is_inexact(var.aval))
+        yield equation
+        for parameter in equation.params.values():
+            for inner in filter(
+                _is_jaxpr, parameter if isinstance(parameter, tuple) else [parameter]
+            ):
+                # A loop may carry a dependence into any operand; a plain call keeps them apart.
+                yield from _dependent_equations(
+                    inner, flags if equation.primitive.name == "jit" else ()
+                )

@@ -1,6 +1,7 @@
 """Turning a function of lists of arrays into something to call, in a chosen precision."""
 
 import contextlib
+import dataclasses
 import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -9,21 +10,34 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxops.testing._layout import FLOAT64, Point, Slot, epsilon
-from jaxops.testing._precision import Precision, coarsest_epsilon, is_opaque, largest_array
-from jaxops.testing._rewrite import evaluate_in_float64
+from .coordinates import FLOAT64, ArraySpec, Point, epsilon
+from .jaxprs import coarsest_epsilon, evaluate_in_float64, is_opaque, largest_array
 
 # On arrays up to this size, optimising the machine code takes longer than it saves.
 _TINY = 4096
 _QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 
 
-def to_arrays(slots: Sequence[Slot], vectors: Point) -> list[Any]:
-    return [slot.to_array(vector) for slot, vector in zip(slots, vectors, strict=True)]
+@dataclasses.dataclass(frozen=True)
+class Precision:
+    given: np.dtype | None = None  # f is given arguments at least this wide
+    rewritten: bool = False  # and what it then traces to is run in float64
+
+    @property
+    def floor(self) -> np.dtype | None:
+        """The narrowest dtype of the arrays that go in and come out."""
+        return FLOAT64 if self.rewritten else self.given
 
 
-def zeros(slots: Sequence[Slot], floor: np.dtype | None) -> list[Any]:
-    return [slot.widened(floor).to_array(np.zeros(slot.size)) for slot in slots]
+NATIVE = Precision()
+
+
+def to_arrays(specs: Sequence[ArraySpec], vectors: Point) -> list[Any]:
+    return [spec.to_array(vector) for spec, vector in zip(specs, vectors, strict=True)]
+
+
+def zeros(specs: Sequence[ArraySpec], floor: np.dtype | None) -> list[Any]:
+    return [spec.widened(floor).to_array(np.zeros(spec.size)) for spec in specs]
 
 
 @contextlib.contextmanager
@@ -52,7 +66,7 @@ class Staged:
     def __init__(
         self,
         function: Callable[..., Any],
-        signature: Sequence[Sequence[Slot]],
+        signature: Sequence[Sequence[ArraySpec]],
         precision: Precision,
         *,
         jit: bool,
@@ -66,7 +80,7 @@ class Staged:
 
         def trace(floor: np.dtype | None) -> Any:
             with running(floor, None):
-                return jax.jit(bound).trace(*(zeros(slots, floor) for slots in signature))
+                return jax.jit(bound).trace(*(zeros(specs, floor) for specs in signature))
 
         traced = trace(precision.given)
         self.constants_eps = coarsest_epsilon(traced.jaxpr)

@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops.testing._layout import (
+from .coordinates import (
+    ArraySpec,
     Floats,
     Point,
-    Slot,
     epsilon,
     is_inexact,
     join,
@@ -21,23 +21,24 @@ from jaxops.testing._layout import (
     to_vector,
     widen,
 )
-from jaxops.testing._options import MODE_NAMES, integer
-from jaxops.testing._precision import NATIVE
-from jaxops.testing._staging import Staged, to_arrays
+from .options import MODE_NAMES, Options, integer
+from .staging import NATIVE, Staged, to_arrays
 
 MAX_ELEMENTS = 2**24
 MAX_ARRAYS = 2048
 
 Arrays = list[jax.Array]
 # The first argument is the precision to which the arguments held constant are raised.
-FlatFunction = Callable[[np.dtype | None, Arrays], Arrays]
+FlatCallable = Callable[[np.dtype | None, Arrays], Arrays]
 
 
 @dataclasses.dataclass(frozen=True)
-class Problem:
-    function: FlatFunction
-    inputs: list[Slot]
-    outputs: list[Slot]
+class FlatFunction:
+    """A function from a list of arrays to a list of arrays, with its test point and value."""
+
+    function: FlatCallable
+    inputs: list[ArraySpec]
+    outputs: list[ArraySpec]
     point: Point
     value: Floats
     device: Any  # where the user's arrays are committed, or None
@@ -52,7 +53,7 @@ class Problem:
     def eps(self) -> float:
         """The coarsest rounding in the function, as the user calls it."""
         inner = self._traced.eps if self._traced else 0.0
-        return max(inner, *(epsilon(slot.dtype) for slot in self.inputs + self.outputs))
+        return max(inner, *(epsilon(spec.dtype) for spec in self.inputs + self.outputs))
 
     @functools.cached_property
     def _traced(self) -> Staged | None:
@@ -64,7 +65,7 @@ class Problem:
             return None
 
 
-def flatten(f: Callable[..., Any], args: Any, argnums: int | Sequence[int] | None) -> Problem:
+def flatten(f: Callable[..., Any], args: Any, argnums: int | Sequence[int] | None) -> FlatFunction:
     """Call `f` once, eagerly, and describe it as a function of its floating-point arrays."""
     if not callable(f):
         raise TypeError(f"check_grads: f must be callable, got {type(f).__name__}")
@@ -83,9 +84,9 @@ def flatten(f: Callable[..., Any], args: Any, argnums: int | Sequence[int] | Non
         for position, (path, leaf) in enumerate(named)
         if path[0].idx in chosen and is_inexact(leaf)
     }
-    inputs = _slots(list(varied.values()), "differentiated arguments")
+    inputs = _specs(list(varied.values()), "differentiated arguments")
     leaves = [leaf for _, leaf in varied.values()]
-    point = [slot.rounded(to_vector(leaf)) for slot, leaf in zip(inputs, leaves, strict=True)]
+    point = [spec.rounded(to_vector(leaf)) for spec, leaf in zip(inputs, leaves, strict=True)]
 
     def call(floor: np.dtype | None, arrays: Arrays) -> list[tuple[str, Any]]:
         given = dict(zip(varied, arrays, strict=True))
@@ -98,12 +99,12 @@ def flatten(f: Callable[..., Any], args: Any, argnums: int | Sequence[int] | Non
 
     device = _committed_device(leaves)
     results = call(None, _on_device(inputs, point, device))
-    outputs = _slots(results, "results of f")
-    return Problem(function, inputs, outputs, point, join([y for _, y in results]), device)
+    outputs = _specs(results, "results of f")
+    return FlatFunction(function, inputs, outputs, point, join([y for _, y in results]), device)
 
 
 def differentiate(
-    function: FlatFunction, mode: str, floor: np.dtype | None, arrays: Arrays, seeds: Arrays
+    function: FlatCallable, mode: str, floor: np.dtype | None, arrays: Arrays, seeds: Arrays
 ) -> tuple[Arrays, Arrays]:
     """The value and the derivative along `seeds`: tangents, or cotangents in reverse mode."""
 
@@ -123,32 +124,32 @@ def differentiate(
     return values, pull(cast)[0]
 
 
-def derivative_of(problem: Problem, mode: str, rng: np.random.Generator) -> Problem:
+def derivative_of(flat: FlatFunction, mode: str, options: Options) -> FlatFunction:
     """The derivative as a function of the inputs and of a random seed, for the next order."""
-    count = len(problem.inputs)
+    count, rng = len(flat.inputs), options.rng(flat.subject + mode)
     if mode == "rev":
-        word, sources, targets = "cotangent", problem.outputs, problem.inputs
+        word, sources, targets = "cotangent", flat.outputs, flat.inputs
     else:
-        word, sources, targets = "tangent", problem.inputs, problem.outputs
+        word, sources, targets = "tangent", flat.inputs, flat.outputs
     seeds, outputs = (
-        [dataclasses.replace(slot, name=f"{word}({slot.name})") for slot in slots]
-        for slots in (sources, targets)
+        [dataclasses.replace(spec, name=f"{word}({spec.name})") for spec in specs]
+        for specs in (sources, targets)
     )
     drawn = [s.rounded(signed_uniform(rng, (s.size,))) for s in seeds]
 
     def function(floor: np.dtype | None, arrays: Arrays) -> Arrays:
-        return differentiate(problem.function, mode, floor, arrays[:count], arrays[count:])[1]
+        return differentiate(flat.function, mode, floor, arrays[:count], arrays[count:])[1]
 
-    inputs, point = problem.inputs + seeds, [*problem.point, *drawn]
-    value = join(function(None, _on_device(inputs, point, problem.device)))
-    subject = f"{MODE_NAMES[mode]} of {problem.subject}"
-    return Problem(
-        function, inputs, outputs, point, value, problem.device, subject, problem.order + 1
+    inputs, point = flat.inputs + seeds, [*flat.point, *drawn]
+    value = join(function(None, _on_device(inputs, point, flat.device)))
+    subject = f"{MODE_NAMES[mode]} of {flat.subject}"
+    return FlatFunction(
+        function, inputs, outputs, point, value, flat.device, subject, flat.order + 1
     )
 
 
-def _on_device(slots: Sequence[Slot], point: Point, device: Any) -> Arrays:
-    return jax.device_put(to_arrays(slots, point), device)
+def _on_device(specs: Sequence[ArraySpec], point: Point, device: Any) -> Arrays:
+    return jax.device_put(to_arrays(specs, point), device)
 
 
 def _chosen_arguments(argnums: int | Sequence[int] | None, count: int) -> set[int]:
@@ -158,7 +159,7 @@ def _chosen_arguments(argnums: int | Sequence[int] | None, count: int) -> set[in
     return {integer("argnums", number, -count, count - 1) % count for number in listed}
 
 
-def _slots(named: list[tuple[str, Any]], what: str) -> list[Slot]:
+def _specs(named: list[tuple[str, Any]], what: str) -> list[ArraySpec]:
     if not named:
         raise ValueError(
             f"check_grads: the {what} hold no floating-point value, so there is nothing to check"
@@ -170,7 +171,7 @@ def _slots(named: list[tuple[str, Any]], what: str) -> list[Slot]:
             f"the limit of {MAX_ELEMENTS:,} elements or {MAX_ARRAYS:,} arrays; check a smaller case"
         )
     types = [(name, jax.typeof(leaf)) for name, leaf in named]
-    return [Slot(name, t.shape, np.dtype(t.dtype), t.weak_type) for name, t in types]
+    return [ArraySpec(name, t.shape, np.dtype(t.dtype), t.weak_type) for name, t in types]
 
 
 def _held(leaf: Any, floor: np.dtype | None) -> Any:

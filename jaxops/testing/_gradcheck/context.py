@@ -1,15 +1,14 @@
-"""Setting two sets of numbers against each other, and keeping the record."""
+"""Comparing a claim with its reference within a tolerance, and recording it in the report."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaxops.testing._layout import Floats, Slot, largest_per_slot
-from jaxops.testing._options import MODE_NAMES, Options
-from jaxops.testing._picture import MAX_PICTURES, draw
-from jaxops.testing._problem import Problem
-from jaxops.testing._report import Comparison, GradientError, GradientReport
+from .coordinates import ArraySpec, Floats, largest_per_array
+from .flat_function import FlatFunction
+from .options import MODE_NAMES, Options
+from .report import MAX_PICTURES, Comparison, GradientError, GradientReport, draw
 
 
 @dataclasses.dataclass
@@ -32,18 +31,24 @@ class Verdict:
         row, column = np.unravel_index(self.excess.argmax(), self.error.shape)
         return int(row), int(column)
 
-    def values(self, claimant: str, witness: str) -> str:
+    def values(self, claim_name: str, truth_name: str) -> str:
         at = self.worst
-        return both_values(claimant, self.claim[at], witness, self.truth[at], self.tolerance[at])
+        return both_values(
+            claim_name, self.claim[at], truth_name, self.truth[at], self.tolerance[at]
+        )
 
 
-def both_values(claimant: str, claim: float, witness: str, truth: float, tolerance: float) -> str:
-    return f"{claimant} gives {claim:.8g}, {witness} {truth:.8g} (tolerance {tolerance:.2g})"
+def both_values(
+    claim_name: str, claim: float, truth_name: str, truth: float, tolerance: float
+) -> str:
+    return f"{claim_name} gives {claim:.8g}, {truth_name} {truth:.8g} (tolerance {tolerance:.2g})"
 
 
 @dataclasses.dataclass
-class Judge:
-    problem: Problem
+class Context:
+    """What every step of a check shares, and the comparisons that fill its report."""
+
+    flat: FlatFunction
     options: Options
     report: GradientReport
 
@@ -54,27 +59,27 @@ class Judge:
     def compare(
         self, claim: Floats, truth: Floats, plain: Floats, measured: Callable[[], Floats] | None
     ) -> Verdict:
-        """Judge by the plain tolerance, and measure the rounding only if that is too tight."""
+        """Compare by the plain tolerance, and measure the rounding only if that is too tight."""
         verdict = Verdict(claim, truth, plain + self.slack(truth))
         if verdict.passed or measured is None:
             return verdict
         return Verdict(claim, truth, verdict.tolerance + measured())
 
     def record(
-        self, verdict: Verdict, columns: Sequence[Slot], mode: str, argument: str, against: str
+        self, verdict: Verdict, columns: Sequence[ArraySpec], mode: str, argument: str, against: str
     ) -> None:
-        scale = largest_per_slot(np.maximum(np.abs(verdict.claim), np.abs(verdict.truth)), columns)
+        scale = largest_per_array(np.maximum(np.abs(verdict.claim), np.abs(verdict.truth)), columns)
         tolerance = np.where(np.isfinite(verdict.tolerance), verdict.tolerance, 0.0)
         # A block that is zero to within its tolerance has no scale to be relative to.
-        counts = (scale > largest_per_slot(tolerance, columns)) | (not verdict.passed)
+        counts = (scale > largest_per_array(tolerance, columns)) | (not verdict.passed)
         errors = np.where(np.isfinite(verdict.tolerance), verdict.error, 0.0)
         error, widest = (
             float(np.nan_to_num(values / scale * counts).max(initial=0.0))
             for values in (errors, tolerance)
         )
-        problem = self.problem
+        flat = self.flat
         self.report.comparisons.append(
-            Comparison(problem.order, problem.subject, mode, argument, against, error, widest)
+            Comparison(flat.order, flat.subject, mode, argument, against, error, widest)
         )
 
     def illustrate(self, verdict: Verdict, mode: str, rows: str, columns: str) -> None:
@@ -89,6 +94,6 @@ class Judge:
     def failure(
         self, kind: str, headline: str, *details: str, cause: str | None = None
     ) -> GradientError:
-        if self.problem.order > 1:
-            headline = f"at order {self.problem.order}, in {self.problem.subject}: {headline}"
+        if self.flat.order > 1:
+            headline = f"at order {self.flat.order}, in {self.flat.subject}: {headline}"
         return GradientError("\n  ".join([headline, *details]), kind, cause)

@@ -5,43 +5,46 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from jaxops.testing._differences import Differences
-from jaxops.testing._layout import Floats, Slot, largest, spans
-from jaxops.testing._program import Program, Query
+from .autodiff import Autodiff, Probe
+from .coordinates import ArraySpec, Floats, largest, spans
+from .finite_differences import FiniteDifferences
 
 Cause = tuple[str, str]  # a short name, and the sentence for the message
+# These two choose the hint in a message, never the verdict.
+_UNEXPLAINED = 0.02  # the share of the error that may remain once a mistake is undone
+_NONLINEAR = 0.01  # the relative change, on negating the seeds, that is not put down to rounding
 
 
 @dataclasses.dataclass
 class Block:
     """The derivative of one output with respect to one input, as a mode claims it to be."""
 
-    program: Program
+    autodiff: Autodiff
     mode: str
     input: int
     output: int
 
     def claimed(self, tangents: Floats, cotangents: Floats) -> Floats:
         """u · J v, with a row for each tangent v and a column for each cotangent u."""
-        program, point = self.program, self.program.problem.point
+        autodiff, point = self.autodiff, self.autodiff.flat.point
         if self.mode == "rev":
-            pulled = program.ask(Query("rev", self.output, cotangents), point)
-            return tangents @ pulled[:, spans(program.inputs)[self.input]].T
-        pushed = program.ask(Query(self.mode, self.input, tangents), point)
+            pulled = autodiff.evaluate_at(Probe("rev", self.output, cotangents), point)
+            return tangents @ pulled[:, spans(autodiff.inputs)[self.input]].T
+        pushed = autodiff.evaluate_at(Probe(self.mode, self.input, tangents), point)
         return pushed[:, self.span] @ cotangents.T
 
     @property
     def span(self) -> slice:
-        return spans(self.program.outputs)[self.output]
+        return spans(self.autodiff.outputs)[self.output]
 
 
 def locate(
-    block: Block, differences: Differences, tangent: Floats, cotangent: Floats
+    block: Block, differences: FiniteDifferences, tangent: Floats, cotangent: Floats
 ) -> tuple[int, int]:
     """Follow a wrong projection down to one input and one output coordinate, by halving."""
 
     def measured(v: Floats) -> Floats:
-        return differences.along(block.input, v[None], refine_flat=False).value[0, block.span]
+        return differences.along(block.input, v[None], refine_zero=False).value[0, block.span]
 
     def gap(v: Floats, u: Floats, slopes: Floats) -> float:
         return float(block.claimed(v[None], u[None])[0, 0] - slopes @ u)
@@ -74,18 +77,18 @@ def likely_cause(
     gap = largest(claim - truth)
     if not claim.any():
         return "zero", "the derivative is zero; a term is missing, or a stop_gradient cuts it off"
-    for cause, mended in _mended(block, tangents, cotangents, claim, truth):
-        if largest(mended - truth) < 0.02 * min(gap, largest(truth)):
+    for cause, corrected in _corrections(block, tangents, cotangents, claim, truth):
+        if largest(corrected - truth) < _UNEXPLAINED * min(gap, largest(truth)):
             return cause
     return None
 
 
-def _mended(
+def _corrections(
     block: Block, v: Floats, u: Floats, claim: Floats, truth: Floats
 ) -> Iterator[tuple[Cause, Floats]]:
     """What the claim would be if each mistake were undone."""
-    source, target = block.program.inputs[block.input], block.program.outputs[block.output]
-    if largest(block.claimed(-v, -u) - claim) > 0.01 * largest(claim):
+    source, target = block.autodiff.inputs[block.input], block.autodiff.outputs[block.output]
+    if largest(block.claimed(-v, -u) - claim) > _NONLINEAR * largest(claim):
         yield ("nonlinear", "the rule is not linear in its tangent or cotangent"), truth
     yield ("sign", "the sign is wrong"), -claim
     if source.is_complex or target.is_complex:
@@ -103,7 +106,7 @@ def _mended(
     yield ("factor", f"it is off by a constant factor of {factor:.6g}"), claim / factor
 
 
-def _transposed(slot: Slot, rows: Floats) -> Floats:
-    if len(slot.shape) < 2 or slot.shape[-1] != slot.shape[-2]:
+def _transposed(spec: ArraySpec, rows: Floats) -> Floats:
+    if len(spec.shape) < 2 or spec.shape[-1] != spec.shape[-2]:
         return rows
-    return rows.reshape(len(rows), *slot.shape, -1).swapaxes(-2, -3).reshape(rows.shape)
+    return rows.reshape(len(rows), *spec.shape, -1).swapaxes(-2, -3).reshape(rows.shape)
