@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from jaxops import _dtypes, registry
 from jaxops.bench import report
-from jaxops.bench.cases import VARIANTS, canonical_names, cases
+from jaxops.bench.cases import FAMILIES, VARIANTS, canonical_names, cases
 from jaxops.bench.measure import measure
 from jaxops.bench.results import Row
 from jaxops.bench.worker import on_interrupt
@@ -66,7 +66,8 @@ def _parser() -> argparse.ArgumentParser:
     check.set_defaults(run=_check)
 
     bench = command("bench", "Time the ops against jax.numpy and, if asked, PyTorch and Paddle.")
-    bench.add_argument("ops", nargs="*", metavar="OP", help="ops or whole steps (default: all)")
+    names = f"ops, whole steps or families: {', '.join(FAMILIES)} (default: all)"
+    bench.add_argument("ops", nargs="*", metavar="OP", help=names)
     bench.add_argument(
         "--peers", nargs="*", choices=_PEERS, help="also time these libraries (default: both)"
     )
@@ -159,7 +160,10 @@ def _bench(options: argparse.Namespace) -> int:
     passes = ["forward", "backward"] if options.full or options.forward else ["backward"]
     chosen = list(cases(names, list(variants), options.seed))
     rows = list(measure(chosen, list(peers), passes, options.time_limit))
-    text = json.dumps(report.as_json(rows), indent=2) if options.json else report.as_markdown(rows)
+    if options.json:
+        text = json.dumps(report.as_json(rows, options.seed), indent=2)
+    else:
+        text = report.as_markdown(rows, options.seed)
     try:
         print(text, flush=True)
     finally:  # a closed pipe does not cost the chart

@@ -4,26 +4,67 @@ import numpy as np
 import pytest
 
 from jaxops.bench import measure, report, worker
-from jaxops.bench.cases import VARIANTS, cases
+from jaxops.bench.cases import FAMILIES, VARIANTS, canonical_names, cases
+from jaxops.bench.chart import chart
 from jaxops.bench.results import Row, Timing
 from jaxops.bench.worker import BINS, Measurement, Worker
 
 
-def row(ours, theirs, torch, floor):
+def row(ours, theirs, torch, floor, op="sin", backward=True, has_gradient=True):
     times = {"jaxops": ours, "jax.numpy": theirs, "torch": torch, "floor": floor}
     timings = {
         name: Timing(problem=time) if isinstance(time, str) else Timing(time, 0.0)
         for name, time in times.items()
     }
-    return Row("sin", "2×2", "standard", True, timings)
+    return Row(op, "2×2", "standard", backward, timings, has_gradient)
 
 
-def test_rows_at_the_floor_count_apart_and_hung_peers_are_left_out():
-    (summary,) = report.summaries([row(1, 8, 2, 1), row(1, "hung", 8, 1), row(3, 2, 9, 2)])
-    assert summary["vs fastest"] == pytest.approx(4)
-    assert summary["vs jax.numpy"] == pytest.approx(8)
-    assert summary["time / floor"] == pytest.approx(1.5)
-    assert summary["worst vs jax.numpy"] == pytest.approx(2 / 3)
+def test_every_row_counts_against_the_peers_that_answered():
+    rows = [row(1, 6, 0.5, 0.5), row(1, "hung", 24, 1, "cos"), row(3, 2, "hung", 0.75, "max")]
+    assert report.summaries(rows) == [
+        {
+            "variant": "standard",
+            "pass": "fwd+bwd",
+            "family": "elementwise",
+            "rows": 3,
+            "vs jax.numpy": pytest.approx(2),
+            "worst vs jax.numpy": pytest.approx(2 / 3),
+            "worst row vs jax.numpy": "max: 2×2",
+            "vs fastest": pytest.approx(2),
+            "worst vs fastest": 0.5,
+            "worst row vs fastest": "sin: 2×2",
+            "time / floor": pytest.approx(2),
+        }
+    ]
+
+
+def test_an_op_without_a_gradient_counts_in_each_pass_that_was_run():
+    def means(rows):
+        return {s["pass"]: s["vs fastest"] for s in report.summaries(rows)}
+
+    rows = [row(1, 2, 2, 1, "arange", backward=False, has_gradient=False), row(1, 8, 8, 1)]
+    assert means(rows) == pytest.approx({"fwd+bwd": 4})
+    rows.append(row(1, 18, 18, 1, backward=False))
+    assert means(rows) == pytest.approx({"fwd+bwd": 4, "fwd": 6})
+
+
+def test_the_families_share_out_the_workloads():
+    sizes = {name: len(list(cases(canonical_names([name]), ["small"], 0))) for name in FAMILIES}
+    # An op that no family names is counted as elementwise, so a new one must be looked at here.
+    assert sizes == {"headline": 13, "scatter": 7, "linalg": 25, "steps": 5, "elementwise": 21}
+    assert sorted(canonical_names(list(FAMILIES))) == sorted(canonical_names([]))
+
+
+def test_families_mix_with_ops():
+    names = canonical_names(["sin", "index_put", "scatter"])
+    assert names == ["sin", "index_put", "index_add", "index_select", "put_along_axis"]
+
+
+def test_the_chart_has_a_panel_for_each_family():
+    panels = chart([row(1, 2, 2, 1, op) for op in ("sin", "det", "cos")]).axes
+    assert [len(axes.patches) for axes in panels] == [1, 2]
+    assert panels[0].get_title() == "linear algebra"
+    assert not chart([]).axes[0].patches
 
 
 def test_a_result_that_no_peer_confirms_is_a_failure():

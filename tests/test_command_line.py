@@ -31,7 +31,7 @@ def test_help(command, capsys):
     ("arguments", "message"),
     [
         ("check sine", "Did you mean 'sin'"),
-        ("bench sine", "The whole steps are"),
+        ("bench sine", "The families and whole steps are: headline"),
         ("check max --dtype complex64", "the dtypes of max are"),
         ("check sin --device tpu:3", "no device 'tpu:3'"),
         ("check sin --impl no_such_module:f", "cannot load"),
@@ -64,8 +64,9 @@ def bench(arguments, capsys, monkeypatch):
 
 def test_bench_reports_and_draws(tmp_path, capsys, monkeypatch):
     chart = tmp_path / "chart.svg"
-    rows = bench(["sin", "--forward", "--chart", str(chart)], capsys, monkeypatch)
-    assert [row["backward"] for row in rows] == [False, True]
+    rows = bench(["sin", "arange", "--forward", "--chart", str(chart)], capsys, monkeypatch)
+    assert [row["backward"] for row in rows] == [False, True, False]
+    assert [row["has_gradient"] for row in rows] == [True, True, False]
     times = rows[1]["timings"]
     assert rows[1]["speedup"] == times["jax.numpy"]["seconds"] / times["jaxops"]["seconds"]
     assert "<svg" in chart.read_text()
@@ -82,6 +83,13 @@ def test_the_report_needs_no_package_metadata(finished_run, capsys, monkeypatch)
     monkeypatch.setattr(metadata, "version", lambda _: metadata.distribution("no-such-package"))
     assert main(["bench", "sin"]) == 0
     assert "jaxops unknown" in capsys.readouterr().out
+
+
+def test_the_report_gives_its_seed_and_families(finished_run, capsys):
+    assert main(["bench", "elementwise", "--seed", "7", "--json"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["setup"]["seed"] == 7
+    assert [record["family"] for record in printed["summary"]] == ["elementwise"]
 
 
 def test_the_report_suits_any_encoding(finished_run, capsys):

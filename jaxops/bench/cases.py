@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops import registry
+from jaxops import linalg, registry
 from jaxops.bench.steps import STEPS
 from jaxops.registry.draw import Draw
 from jaxops.registry.record import Workload
@@ -37,18 +37,36 @@ VARIANTS = {
     "eager-small": Variant(scale=0.01, call="eager"),
 }
 
+_HEADLINE = ("take_along_axis", "set_value", "slice_scatter", "repeat_interleave")
+_SCATTER = ("index_select", "index_add", "index_put", "put_along_axis")
+_ALL = (*registry.OPS, *STEPS)
+# Each family's title and members. A name belongs to the first family that has it.
+FAMILIES: dict[str, tuple[str, Sequence[str]]] = {
+    "headline": (", ".join(_HEADLINE), _HEADLINE),
+    "scatter": (", ".join(_SCATTER), _SCATTER),
+    "linalg": ("linear algebra", linalg.__all__),
+    "steps": ("whole steps", tuple(STEPS)),
+    "elementwise": ("elementwise, reductions, creation, layout", _ALL),
+}
+
+
+def family_of(name: str) -> str:
+    return next(family for family, (_, members) in FAMILIES.items() if name in members)
+
 
 def workloads_of(name: str) -> Sequence[Workload]:
     return [STEPS[name]] if name in STEPS else registry.find(name).workloads
 
 
 def canonical_names(names: Sequence[str]) -> list[str]:
-    """The ops and steps that were asked for; all of them if none was."""
+    """The ops and steps that were asked for, by name or by family; all of them if none was."""
+    own = [*FAMILIES, *STEPS]
     try:
-        found = [name if name in STEPS else registry.find(name).name for name in names]
+        asked = [name if name in own else registry.find(name).name for name in names]
     except ValueError as error:
-        raise ValueError(f"{error}. The whole steps are: {', '.join(STEPS)}") from None
-    return list(dict.fromkeys(found)) or [*registry.OPS, *STEPS]
+        raise ValueError(f"{error}. The families and whole steps are: {', '.join(own)}") from None
+    found = (name for key in asked for name in _ALL if key in (name, family_of(name)))
+    return list(dict.fromkeys(found if names else _ALL))
 
 
 @dataclass(frozen=True)
@@ -88,7 +106,8 @@ def cases(names: Sequence[str], variants: Sequence[str], seed: int) -> Iterator[
             for number, workload in enumerate(workloads_of(name)):
                 first, *rest = _drawn(workload.sizes, seed, f"{name}{number}")
                 case = Case(name, number, variant, (max(round(first * scale), 1), *rest), seed)
-                if scale <= 1 or _fits(workload, first, rest, scale):
+                unscaled = workload.operands(Draw(), first, *rest) if scale > 1 else ()
+                if scale * sum(x.nbytes for x in unscaled) <= MAX_OPERAND_BYTES:
                     yield case
 
 
@@ -96,12 +115,6 @@ def _drawn(sizes: Sequence[int], seed: int, salt: str) -> list[int]:
     """Seed 0 keeps the sizes. Any other moves each size of 32 or more by up to a third."""
     rng = np.random.default_rng([seed, *salt.encode()])
     return [round(n * rng.uniform(2 / 3, 4 / 3)) if seed and n >= 32 else n for n in sizes]
-
-
-def _fits(workload: Workload, first: int, rest: Sequence[int], scale: float) -> bool:
-    return (
-        scale * sum(x.nbytes for x in workload.operands(Draw(), first, *rest)) <= MAX_OPERAND_BYTES
-    )
 
 
 def is_float(array: Any) -> bool:

@@ -4,32 +4,29 @@ import math
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
-from jaxops.bench.results import Row
+from jaxops.bench.cases import FAMILIES
+from jaxops.bench.results import Row, by_family
 
 
 def chart(rows: Sequence[Row]) -> Figure:
-    rows = sorted((row for row in rows if row.speedup()), key=lambda row: row.speedup() or 0)
-    figure = Figure((9, 1.4 + 0.17 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    for at_floor, colour, label in (
-        (False, "tab:blue", "against the fastest peer"),
-        (True, "silver", "the same, where a peer is at the memory floor"),
-    ):
-        bars = {y: (r.speedup() or 1) - 1 for y, r in enumerate(rows) if r.at_floor == at_floor}
-        if bars:
-            axes.barh(list(bars), list(bars.values()), left=1, color=colour, label=label)
-    against_jax = [row.speedup("jax.numpy") or math.nan for row in rows]
-    axes.plot(against_jax, range(len(rows)), ".", color="tab:orange", label="against jax.numpy")
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.axvline(2, color="black", linewidth=0.8, linestyle=":")
-    axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}×"))
-    axes.set_yticks(range(len(rows)), list(map(_label, rows)), fontsize=7)
-    axes.set_ylim(-1, len(rows))
-    axes.set_xlabel("speed of jaxops")
-    figure.legend(loc="outside upper center", ncols=3, fontsize=8, frameon=False)
+    families = by_family(sorted(filter(Row.speedup, rows), key=lambda row: row.speedup() or 0))
+    heights = [len(group) + 1 for group in families.values()] or [1]
+    figure = Figure((9, 0.9 + 0.17 * sum(heights) + 0.3 * len(heights)), layout="constrained")
+    figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    for axes, (family, group) in zip(figure.axes, families.items(), strict=False):
+        lines, gains = range(len(group)), [(row.speedup() or 1) - 1 for row in group]
+        axes.barh(lines, gains, left=1, label="against the fastest peer")
+        against_jax = [row.speedup("jax.numpy") or math.nan for row in group]
+        axes.plot(against_jax, lines, ".", color="tab:orange", label="against jax.numpy")
+        axes.vlines([1, 2], -1, len(group), ["black", "silver"], linewidth=0.8)  # par, goal
+        axes.set_yticks(lines, list(map(_label, group)), fontsize=7)
+        axes.set(title=FAMILIES[family][0], ylim=(-1, len(group)))
+    bottom = figure.axes[-1]
+    bottom.set_xscale("log", base=2)
+    bottom.xaxis.set_major_formatter("{x:g}×")
+    bottom.set_xlabel("speed of jaxops")
+    figure.legend(*bottom.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
 
 

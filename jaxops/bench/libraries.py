@@ -89,9 +89,8 @@ def in_peer(name: str, case: Case, operands: Arrays, cotangents: Arrays) -> Prog
         # Both take their indices as int64, and neither reads bfloat16 from NumPy.
         host = x.astype("int64" if x.dtype == "int32" else "float32" if is_float(x) else x.dtype)
         made = peer.tensor(host)
-        return (made.to(getattr(peer, x.dtype.name)) if is_float(x) else made).requires_grad_(
-            needs_grad
-        )
+        made = made.to(getattr(peer, x.dtype.name)) if is_float(x) else made
+        return made.requires_grad_(needs_grad)
 
     tensors = [tensor(x, bool(cotangents) and is_float(x)) for x in operands]
     floats, seeds = [x for x in tensors if x.requires_grad], [tensor(x) for x in cotangents]

@@ -38,17 +38,15 @@ def measure(
                 continue
             results = case.result_types(operands)
             has_gradient = any(map(is_float, operands)) and all(map(is_float, results))
+            title = case.workload.title.format(*case.sizes)
             for name in passes if has_gradient else ["forward"]:
-                yield _measure_row(workers, case, operands, results, name == "backward")
+                timings = _timings(workers, case, operands, results, name == "backward")
+                yield Row(case.name, title, case.variant, name == "backward", timings, has_gradient)
 
 
-def _measure_row(
-    workers: Sequence[Worker],
-    case: Case,
-    operands: Sequence[np.ndarray],
-    results: Sequence[Any],
-    backward: bool,
-) -> Row:
+def _timings(
+    workers: list[Worker], case: Case, operands: list[Any], results: list[Any], backward: bool
+) -> dict[str, Timing]:
     cotangents = [Draw(x.dtype, 1).values(*x.shape) for x in results] if backward else []
     traffic = _traffic(case, operands, results, backward)
     found = {
@@ -66,8 +64,7 @@ def _measure_row(
             if not (so_far := found[worker.library]).problem:
                 latest = worker.time(SECONDS_PER_ROUND)
                 so_far.seconds, so_far.problem = so_far.seconds + latest.seconds, latest.problem
-    timings = {library: Timing.of(measurement) for library, measurement in found.items()}
-    return Row(case.name, case.workload.title.format(*case.sizes), case.variant, backward, timings)
+    return {library: Timing.of(measurement) for library, measurement in found.items()}
 
 
 def _agree(case: Case, ours: Measurement, theirs: Measurement) -> bool:

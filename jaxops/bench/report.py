@@ -10,15 +10,15 @@ from typing import Any
 import jax
 from tabulate import tabulate
 
-from jaxops.bench.results import Row, Timing, mean_speedup
+from jaxops.bench.results import Row, Timing, by_family, counted, mean_speedup
 
 _PACKAGES = {"jaxops": "jaxops", "jax.numpy": "jax", "torch": "torch", "paddle": "paddlepaddle"}
 
 
-def setup(rows: Sequence[Row]) -> dict[str, Any]:
+def setup(rows: Sequence[Row], seed: int) -> dict[str, Any]:
     packages = [_PACKAGES[name] for name in ("jaxops", *rows[0].peers)] if rows else []
     machine = {"device": jax.devices()[0].device_kind, "machine": platform.machine()}
-    return {**{name: _version(name) for name in packages}, **machine, "cores": os.cpu_count()}
+    return {p: _version(p) for p in packages} | machine | {"cores": os.cpu_count(), "seed": seed}
 
 
 def _version(package: str) -> str:
@@ -28,48 +28,40 @@ def _version(package: str) -> str:
         return "unknown"
 
 
+def summary(rows: Sequence[Row]) -> dict[str, Any]:
+    """The geometric means over `rows`, and the worst of them."""
+    record: dict[str, Any] = {"rows": len(rows)}
+    for name, peers in (("vs jax.numpy", ["jax.numpy"]), ("vs fastest", [])):
+        ratios = [(x, f"{r.op}: {r.workload}") for r in rows if (x := r.speedup(*peers))]
+        record[name] = mean_speedup(rows, *peers)
+        record[f"worst {name}"], record[f"worst row {name}"] = min(ratios, default=(None, None))
+    return record | {"time / floor": (ratio := mean_speedup(rows, "floor")) and 1 / ratio}
+
+
 def summaries(rows: Sequence[Row]) -> list[dict[str, Any]]:
-    """One record for each variant and pass."""
-    groups: dict[tuple[str, bool], list[Row]] = {}
-    for row in rows:
-        groups.setdefault((row.variant, row.backward), []).append(row)
-    records = []
-    for (variant, backward), group in groups.items():
-        above = [row for row in group if not row.at_floor]
-        at_floor = [row for row in group if row.at_floor]
-        to_floor = mean_speedup(at_floor, "floor")
-        against_jax = filter(None, (row.speedup("jax.numpy") for row in group))
-        records.append(
-            {
-                "variant": variant,
-                "pass": _pass(backward),
-                "rows above the floor": len(above),
-                "vs jax.numpy": mean_speedup(above, "jax.numpy"),
-                "vs fastest": mean_speedup(above),
-                "rows at the floor": len(at_floor),
-                "time / floor": to_floor and 1 / to_floor,
-                "worst vs jax.numpy": min(against_jax, default=None),
-            }
-        )
-    return records
-
-
-def as_json(rows: Sequence[Row]) -> dict[str, Any]:
-    records = [
-        {**dataclasses.asdict(row), "speedup": row.speedup(), "at_floor": row.at_floor}
-        for row in rows
+    """One record for each variant, pass and family."""
+    # The forward row of an op without a gradient does not show that the forward pass was asked for.
+    runs = dict.fromkeys((row.variant, row.backward or not row.has_gradient) for row in rows)
+    return [
+        {"variant": variant, "pass": _pass(backward), "family": family, **summary(group)}
+        for variant, backward in runs
+        for family, group in by_family(counted(rows, variant, backward)).items()
     ]
-    return {"setup": setup(rows), "rows": records, "summary": summaries(rows)}
 
 
-def as_markdown(rows: Sequence[Row]) -> str:
+def as_json(rows: Sequence[Row], seed: int) -> dict[str, Any]:
+    records = [{**dataclasses.asdict(row), "speedup": row.speedup()} for row in rows]
+    return {"setup": setup(rows, seed), "rows": records, "summary": summaries(rows)}
+
+
+def as_markdown(rows: Sequence[Row], seed: int) -> str:
     legend = (
         "Times are medians in ms; ± is jaxops's interquartile range. A ratio above 1 favours\n"
-        "jaxops; * marks a row where a peer is at the memory floor. Compile time (ms) and scratch\n"
-        "memory (MB) are given as jaxops / jax.numpy. The means are geometric."
+        "jaxops. Compile time (ms) and scratch memory (MB) are given as jaxops / jax.numpy. Means\n"
+        "are geometric, over the peers that answered; ops without a gradient count in each pass."
     )
     parts = [
-        ", ".join(f"{name} {value}" for name, value in setup(rows).items()),
+        ", ".join(f"{name} {value}" for name, value in setup(rows, seed).items()),
         tabulate(list(map(_cells, rows)), "keys", "github", disable_numparse=True),
         tabulate(summaries(rows), "keys", "github", floatfmt=".2f", missingval="-"),
         legend,
@@ -89,12 +81,12 @@ def _cells(row: Row) -> dict[str, str]:
         "workload": row.workload,
         "variant": row.variant,
         "pass": _pass(row.backward),
-        **{library: _time(timing) for library, timing in row.timings.items()},
+        **{library: format_time(timing) for library, timing in row.timings.items()},
         "±": "-" if ours.spread is None else f"{ours.spread:.0%}",
-        "vs jax.numpy": _number(row.speedup("jax.numpy")),
-        "vs fastest": _number(row.speedup()) + " *" * row.at_floor,
-        "compile": " / ".join(_number(t.compile_seconds, 1e3) for t in (ours, theirs)),
-        "scratch": " / ".join(_number(t.scratch_bytes, 1e-6) for t in (ours, theirs)),
+        "vs jax.numpy": format_number(row.speedup("jax.numpy")),
+        "vs fastest": format_number(row.speedup()),
+        "compile": " / ".join(format_number(t.compile_seconds, 1e3) for t in (ours, theirs)),
+        "scratch": " / ".join(format_number(t.scratch_bytes, 1e-6) for t in (ours, theirs)),
     }
 
 
@@ -102,11 +94,11 @@ def _pass(backward: bool) -> str:
     return "fwd+bwd" if backward else "fwd"
 
 
-def _time(timing: Timing) -> str:
-    return timing.problem.partition(":")[0] if timing.problem else _number(timing.seconds, 1e3)
+def format_time(timing: Timing) -> str:
+    return (timing.problem or format_number(timing.seconds, 1e3)).partition(":")[0]
 
 
-def _number(value: float | None, unit: float = 1) -> str:
+def format_number(value: float | None, unit: float = 1) -> str:
     if value is None:
         return "-"
     value *= unit

@@ -1,16 +1,13 @@
 """The figures of a run, and the ratios that follow from them."""
 
-import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from jaxops.bench.cases import FAMILIES, family_of
 from jaxops.bench.worker import Measurement
-
-# Nothing can be twice as fast as a peer that is this close to the floor, so such rows count apart.
-AT_THE_FLOOR = 1.25
 
 
 @dataclass(frozen=True)
@@ -38,6 +35,7 @@ class Row:
     variant: str
     backward: bool
     timings: dict[str, Timing]
+    has_gradient: bool = True
 
     @property
     def peers(self) -> dict[str, Timing]:
@@ -49,18 +47,22 @@ class Row:
         problems = [timing.problem for timing in self.peers.values()]
         return bool(self.timings["jaxops"].problem) or ("differs" in problems and all(problems))
 
-    def fastest(self, *libraries: str) -> float | None:
-        """The best time among `libraries`, or among all peers."""
-        times = [self.timings[name].seconds for name in libraries or self.peers]
-        return min(filter(None, times), default=None)
-
     def speedup(self, *libraries: str) -> float | None:
-        theirs, ours = self.fastest(*libraries), self.fastest("jaxops")
+        """Against the fastest that answered among `libraries`, or among all peers."""
+        times = [self.timings[name].seconds for name in libraries or self.peers]
+        theirs, ours = min(filter(None, times), default=None), self.timings["jaxops"].seconds
         return theirs / ours if theirs and ours else None
 
-    @property
-    def at_floor(self) -> bool:
-        return (self.fastest() or math.inf) <= AT_THE_FLOOR * (self.fastest("floor") or 0)
+
+def by_family(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    groups = {name: [row for row in rows if family_of(row.op) == name] for name in FAMILIES}
+    return {name: group for name, group in groups.items() if group}
+
+
+def counted(rows: Sequence[Row], variant: str, backward: bool) -> list[Row]:
+    """The rows of one variant and pass. An op without a gradient has one row for both passes."""
+    rows = [row for row in rows if row.backward == backward or not row.has_gradient]
+    return [row for row in rows if row.variant == variant]
 
 
 def mean_speedup(rows: Sequence[Row], *libraries: str) -> float | None:
