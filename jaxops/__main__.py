@@ -21,7 +21,7 @@ from jaxops.bench.cases import FAMILIES, VARIANTS, canonical_names, cases
 from jaxops.bench.measure import measure
 from jaxops.bench.results import Row
 from jaxops.bench.worker import on_interrupt
-from jaxops.testing._conformance import check_op, find_device
+from jaxops.testing._check_op import check_op, find_device
 from jaxops.testing._op_report import summary
 
 

@@ -12,7 +12,6 @@ from support import assert_same, raises_at_run_time
 
 import jaxops
 from grads._kernels.reference import ranges
-from grads._core.kernel import PORTABLE
 
 
 def exact_points(start, stop, num, turns):
@@ -81,9 +80,7 @@ def test_integer_steps_are_exact_at_any_length_on_any_device(divisor, floats):
     x, y = np.random.default_rng(0).integers(0, divisor + 1, (2, 10_000), "uint32")
     x[:3], y[:3] = (0, divisor - 1, divisor // 2), divisor
     with jax.enable_x64(floats == "float64"):
-        found = jax.jit(
-            lambda x, y: ranges._divide_product(x, y, np.uint32(divisor), floats)
-        )(x, y)
+        found = jax.jit(lambda x, y: ranges._divide_product(x, y, np.uint32(divisor), floats))(x, y)
     assert_same(found, np.divmod(x.astype("int64") * y, divisor))
 
 

@@ -10,7 +10,7 @@ import jaxops
 from jaxops import _dtypes, registry
 from jaxops.registry.draw import Draw
 from jaxops.testing import check_op
-from jaxops.testing._conformance import precision_for
+from jaxops.testing._check_op import precision_for
 
 
 def test_every_public_op_has_a_record():

@@ -9,9 +9,9 @@ from jax import Array, lax
 from grads._core.linear import Indices
 from grads._core.points import picked_shape
 from grads._core.precision import widen, widened_dtype
+from grads._rules.broadcast import broadcast as broadcast_to
 from grads._rules.indexing.points import AssignPoints, Gather, ScatterAdd
 from grads._rules.indexing.scatter_reduce import scatter_extreme, scatter_product
-from grads._rules.broadcast import broadcast as broadcast_to
 from jaxops import _dtypes
 from jaxops._checks.arrays import ArrayInput, as_array, as_index, as_operand, as_scalar, as_value
 from jaxops._checks.attributes import canonical_axis, one_of, static_bool, static_int

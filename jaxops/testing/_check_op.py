@@ -11,7 +11,7 @@ import numpy as np
 from jaxops import registry
 from jaxops.registry.draw import Draw
 from jaxops.registry.record import Call, Op
-from jaxops.testing._check_grads import check_grads
+from jaxops.testing._gradcheck import check_grads
 from jaxops.testing._op_report import DtypeResult, OpReport
 
 Function = Callable[..., Any]
