@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 from support import bound_samples, every_op, with_gradients
 
-import grads
 import jaxops
 from grads._core import bounded_jit
+from grads._rules.indexing.assign import AssignBlock
+from grads._rules.indexing.points import Gather
+from grads._rules.indexing.repeat import Repeat
 
 
 @every_op
@@ -40,23 +42,23 @@ def test_callbacks_lie_only_in_the_error_branch(op):
 
 
 @pytest.mark.parametrize(
-    ("module", "rule", "function"),
+    ("kernel", "function"),
     [
-        (grads.gather, "take_along_axis_grad", lambda x: jaxops.take_along_axis(x, [2, 0, 1], 0)),
-        (grads.assign, "set_value_grad", lambda x: jaxops.set_value(x, np.s_[1:], x[:2])),
-        (grads.repeat, "repeat_interleave_grad", lambda x: jaxops.repeat_interleave(x, 2)),
+        (Gather, lambda x: jaxops.take_along_axis(x, [2, 0, 1], 0)),
+        (AssignBlock, lambda x: jaxops.set_value(x, np.s_[1:], x[:2])),
+        (Repeat, lambda x: jaxops.repeat_interleave(x, 2)),
     ],
     ids=["take_along_axis", "set_value", "repeat_interleave"],
 )
-def test_grad_runs_the_custom_backward_and_jvp_does_not(module, rule, function, monkeypatch):
+def test_grad_runs_the_custom_backward_and_jvp_does_not(kernel, function, monkeypatch):
     def derivatives():
         jax.clear_caches()
         total, x = lambda x: function(x).sum(), jnp.arange(3.0)
         return jax.grad(total)(x), jax.jacfwd(total)(x)
 
     reverse, forward = derivatives()
-    right = getattr(module, rule)
-    monkeypatch.setattr(module, rule, lambda *a: jax.tree.map(lambda x: 7 * x, right(*a)))
+    right = kernel.backward
+    monkeypatch.setattr(kernel, "backward", lambda *a: jax.tree.map(lambda x: 7 * x, right(*a)))
     found = derivatives()
     jax.clear_caches()
     np.testing.assert_array_equal(found, [7 * reverse, forward])

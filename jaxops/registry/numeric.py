@@ -58,6 +58,7 @@ def _extreme(name: str, axis: int) -> Op:
         lambda x, axis=None, keepdim=False: getattr(np, name)(
             x, _numpy_axis(axis), keepdims=keepdim
         ),
+        large_samples=lambda draw: [Call(draw.values(3, 5000), 1)],
         errors=(*_BAD_AXES, ErrorCase(Call(_X[:0], 0), ValueError, "empty")),
         workloads=(_same_name(name, ("columns", "rows")[axis] + " of {}×{}", _matrix, axis),),
     )
@@ -79,6 +80,7 @@ def _spread(name: str, axis: int) -> Op:
         getattr(jaxops, name),
         samples,
         reference,
+        large_samples=lambda draw: [Call(draw.values(50, 100), 1)],
         errors=(*_BAD_AXES, ErrorCase(Call(_X, correction="1"), TypeError, "correction must be")),
         workloads=(_same_name(name, title, _matrix, axis, by_jnp=by_jnp),),
         result_dtype=lambda dtype: jnp.finfo(_dtypes.inexact_dtype(dtype)).dtype,
@@ -97,6 +99,7 @@ def _function(name: str, reference: Any, operands: Any, by_jnp: Any = None) -> O
         getattr(jaxops, name),
         lambda draw: [Call(*operands(draw, *draw.shape(draw.size(0, 3))))],
         lambda x: reference(x * 1.0 if x.dtype.kind in "fc" else x.astype("float64")),
+        large_samples=lambda draw: [Call(*operands(draw, 1000))],
         errors=(_NOT_AN_ARRAY,),
         workloads=(_same_name(name, "{}×{}", operands, by_jnp=by_jnp),),
         result_dtype=_dtypes.inexact_dtype,

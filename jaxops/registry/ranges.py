@@ -75,6 +75,7 @@ OPS = (
         jaxops.linspace,
         _linspace_samples,
         _linspace,
+        large_samples=lambda draw: [Call(draw.values(), draw.values(), 1001, draw.dtype.name)],
         errors=(
             ErrorCase(Call(0, 1, -1), ValueError, "num must not be negative"),
             ErrorCase(Call(0, 1, 2.5), TypeError, "num must be an integer"),

@@ -81,6 +81,8 @@ class Op:
     reference: Callable[..., Any]
     errors: tuple[ErrorCase, ...]
     workloads: tuple[Workload, ...]
+    # Calls that are large enough to reach every tuned implementation under the op.
+    large_samples: Callable[[Draw], Iterable[Call]] | None = None
     # The dtype of the (first) result for data of a given dtype.
     result_dtype: Callable[[np.dtype], Any] = lambda dtype: dtype
     # The error allowed in a float result, in epsilons of its dtype, relative to its largest entry.

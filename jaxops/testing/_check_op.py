@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+import jaxops
+from grads._kernels import select
 from jaxops import registry
 from jaxops.registry.draw import Draw
 from jaxops.registry.record import Call, Op
@@ -29,7 +31,9 @@ def check_op(
     """Check an implementation of the op `name`, and report for each dtype.
 
     Values are compared with NumPy's, eagerly and under `jit`; gradients go through `check_grads`;
-    and bad calls must raise. A failure is reported, not raised: use `assert check_op(...)`.
+    and bad calls must raise. jaxops's own op is also run on larger samples, with each
+    implementation of its kernels forced. A failure is reported, not raised: use
+    `assert check_op(...)`.
 
     Args:
         name: The op, as in `python -m jaxops ops`.
@@ -99,20 +103,60 @@ def _check_dtype(
             bound, operands = call.bind(function), [jnp.asarray(x) for x in call.operands]
             for stage, run in (("eager value", bound), ("jitted value", jax.jit(bound))):
                 with recorded(stage, call):
-                    error, allowed = value_error(op, call, draw.dtype, run(*operands))
-                    result.value_error = max(error, result.value_error or 0.0)
-                    if not error <= allowed:
-                        raise AssertionError(f"differs from NumPy by {error:.2g} (> {allowed:.2g})")
+                    _require_value(op, call, result, run(*operands))
             if modes and op.differentiable and any(map(_is_inexact, operands)):
                 with recorded("gradient", call):
                     smooth = call.bind(lambda *a, **k: op.invariants(function(*a, **k)))
                     report = check_grads(smooth, operands, modes=modes, seed=seed, transforms=())
                     result.gradient_error = max(report.max_error, result.gradient_error or 0.0)
+        # An op that promotes integers gives them the kernels of floats.
+        is_promoted = _is_inexact(np.dtype(op.result_dtype(draw.dtype))) != _is_inexact(draw.dtype)
+        if function is op.function and op.large_samples and not is_promoted:
+            for call in op.large_samples(draw):
+                with recorded("implementations", call):
+                    _check_implementations(op, call, result, bool(modes) and op.differentiable)
     return result
 
 
+def _check_implementations(op: Op, call: Call, result: DtypeResult, with_gradients: bool) -> None:
+    """Hold each implementation's values to NumPy's, and its gradients to the reference's."""
+
+    def run(*operands: Any) -> tuple[Any, list[Any]]:
+        value, pull_back = jax.vjp(call.bind(op.function), *operands)
+        smooth, to_value = jax.vjp(op.invariants, value)
+        if not (with_gradients and all(map(_is_inexact, jax.tree.leaves(value)))):
+            return value, []
+        seeds = jax.tree.map(lambda y: Draw(y.dtype).values(*y.shape), smooth)
+        return value, list(filter(_is_inexact, pull_back(*to_value(seeds))))
+
+    def forced(name: str) -> list[Any]:
+        with jaxops.implementation(name):
+            value, gradients = jax.jit(run)(*call.operands)
+        result.implementations = sorted({*result.implementations, name})
+        _require_value(op, call, result, value, f"{name!r} ")
+        return gradients
+
+    with select.recording_offers() as offers:
+        expected = forced("reference")
+    for name in sorted({name for _, name in offers}):
+        for found, wanted in zip(forced(name), expected, strict=True):
+            error = relative_error(found, wanted)
+            # Both are rounded, and a gradient's sums are longer than those of the value.
+            if not error <= 8 * max(op.tolerance, 1) * jnp.finfo(wanted.dtype).eps:
+                raise AssertionError(
+                    f"{name!r} differs from the reference's gradient by {error:.2g}"
+                )
+
+
+def _require_value(op: Op, call: Call, result: DtypeResult, value: Any, subject: str = "") -> None:
+    error, allowed = value_error(op, call, jnp.dtype(result.dtype), value)
+    result.value_error = max(error, result.value_error or 0.0)
+    if not error <= allowed:
+        raise AssertionError(f"{subject}differs from NumPy by {error:.2g} (> {allowed:.2g})")
+
+
 def _is_inexact(array: Any) -> bool:
-    return jnp.issubdtype(array.dtype, jnp.inexact)
+    return jnp.issubdtype(getattr(array, "dtype", array), jnp.inexact)
 
 
 def _widest(array: Any) -> np.ndarray:

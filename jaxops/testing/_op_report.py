@@ -14,6 +14,7 @@ class DtypeResult:
     value_error: float | None = None
     gradient_error: float | None = None
     failures: list[str] = field(default_factory=list)
+    implementations: list[str] = field(default_factory=list)  # those that were forced
 
     @property
     def passed(self) -> bool:
@@ -50,10 +51,11 @@ def summary(reports: Iterable[OpReport]) -> str:
         failures += report.failures
         for result in report.dtypes.values():
             verdict = "ok" if result.passed else "FAILED"
+            errors = result.value_error, result.gradient_error
             rows.append(
-                [report.op, result.dtype, result.value_error, result.gradient_error, verdict]
+                [report.op, result.dtype, *errors, " ".join(result.implementations), verdict]
             )
         if report.accepted_bad_calls:
-            rows.append([report.op, "bad input", None, None, "FAILED"])
-    headers = ["op", "dtype", "value error", "gradient error", "verdict"]
+            rows.append([report.op, "bad input", None, None, "", "FAILED"])
+    headers = ["op", "dtype", "value error", "gradient error", "implementations", "verdict"]
     return "\n\n".join([tabulate(rows, headers, floatfmt=".1e", missingval="-"), *failures])

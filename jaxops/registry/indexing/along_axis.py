@@ -130,6 +130,10 @@ OPS = (
         jaxops.take_along_axis,
         _take_samples,
         _take,
+        large_samples=lambda draw: [
+            Call(draw.values(301, 400), draw.indices(400, 301, 333, negative=True), 1),
+            Call(draw.values(301, 400), draw.indices(301, 333, 400), 0),
+        ],
         errors=(
             ErrorCase(Call(_X, _AT + 3, 1), IndexError, "indices holds 3"),
             ErrorCase(Call(_X, _AT - 4, 1), IndexError, "indices holds -4"),
@@ -173,6 +177,10 @@ OPS = (
         jaxops.put_along_axis,
         _put_samples,
         _put,
+        large_samples=lambda draw: [
+            Call(draw.values(401, 400), draw.indices(400, 401, 9), draw.values(401, 9), 1, how)
+            for how in ("assign", "mul")
+        ],
         errors=(
             ErrorCase(Call(_X, _AT + 3, 1.0, 1), IndexError, "indices holds 3"),
             ErrorCase(Call(_X, _X, 1.0, 1), TypeError, "indices has dtype float32"),
@@ -243,6 +251,9 @@ OPS = (
         jaxops.index_add,
         _add_samples,
         _index_add,
+        large_samples=lambda draw: [
+            Call(draw.values(2001, 70), draw.indices(2001, 3000), 0, draw.values(3000, 70))
+        ],
         errors=(
             ErrorCase(Call(_X, _AT[0] + 2, 0, _X[:1]), IndexError, "index holds 2"),
             ErrorCase(Call(_X, _X[0], 1, _X), TypeError, "index has dtype float32"),

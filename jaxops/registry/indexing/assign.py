@@ -136,6 +136,10 @@ OPS = (
         jaxops.set_value,
         _set_samples,
         _set_value,
+        large_samples=lambda draw: [
+            Call(draw.values(401, 400), np.s_[1::3, 3::2], draw.values(134, 199)),
+            Call(draw.values(6000), (np.arange(6000) % 3 == 0,), draw.values(2000)),
+        ],
         errors=(
             ErrorCase(Call(_X, 2, 0.0), IndexError, "index holds 2"),
             ErrorCase(Call(_X, (0, np.array([1, -4])), 0.0), IndexError, "index holds -4"),

@@ -57,6 +57,10 @@ OPS = (
         jaxops.repeat_interleave,
         _repeat_samples,
         lambda x, repeats, axis=None, output_size=None: np.repeat(x, repeats, axis),
+        large_samples=lambda draw: [
+            Call(draw.values(301, 400), 3, 1),
+            Call(draw.values(60000), np.arange(60000, dtype="int32") % 6, output_size=150000),
+        ],
         errors=(
             ErrorCase(Call(_X, -1), ValueError, "repeats holds -1"),
             ErrorCase(Call(_X, np.array([3, -1]), 0, output_size=2), ValueError, "holds -1"),

@@ -9,8 +9,9 @@ import pytest
 from support import assert_same
 
 import jaxops
-from grads import block, extremes, points, repeat, spread
-from jaxops._ops import write
+from grads._kernels import select
+from grads._kernels.cpu.xla.reductions import MAX_PLAIN_OFFSET
+from jaxops._ops.indexing import write
 from jaxops.registry.draw import Draw
 
 
@@ -39,15 +40,15 @@ def test_gather_gradient_by_select_or_scatter(reads):
 @pytest.mark.parametrize("extra_columns", [0, 1])
 @pytest.mark.parametrize("rows", [-1, 0])
 def test_scatter_down_crowded_columns(rows, extra_columns):
-    columns = points.CROWDED_STRIDE // 4 + extra_columns
-    rows += points.CROWDED_BYTES // points.CROWDED_STRIDE
+    columns = 256 + extra_columns
+    rows += 1024
     x, index = whole_numbers("f4", rows, columns), Draw().indices(rows + 1, rows, columns)
     expected = np.pad(x, [(0, 1), (0, 0)])
     np.add.at(expected, (index, np.arange(columns)), x)
     assert_same(jaxops.put_along_axis(x, index, x, 0, "add", mode="drop"), expected[:-1])
 
 
-@both_sides("width", points.MIN_COMPACT_WIDTH)
+@both_sides("width", 16)
 @pytest.mark.parametrize(("dtype", "rows"), [("bfloat16", 900), ("float16", 900), ("bfloat16", 4)])
 def test_half_precision_sums_in_few_rows_or_all(width, dtype, rows):
     x, value = whole_numbers(dtype, 2, rows, width), abs(whole_numbers(dtype, 2, 800, width))
@@ -64,7 +65,7 @@ def test_turns_fit_their_dtype(writes):
     assert np.flatnonzero(pulled_back(assign, jnp.ones(2), value)[0]).tolist() == [writes - 1]
 
 
-@both_sides("times", repeat.MAX_UNROLLED_COPIES)
+@both_sides("times", select.MAX_UNROLLED_COPIES)
 def test_repeat_gradient_by_slices_or_reduction(times):
     cotangent = whole_numbers("f4", 3, 2 * times)
     found = pulled_back(
@@ -81,7 +82,7 @@ def assert_assigns_like_numpy(x, index):
     assert_same(found, [erased, x[index]])
 
 
-@both_sides("span", int(40 * block._LARGE_SHARE))
+@both_sides("span", 10)
 @pytest.mark.parametrize(("step", "dtype"), [(1, "bfloat16"), (2, "float32"), (3, "bfloat16")])
 def test_block_by_select_or_window(span, step, dtype):
     assert_assigns_like_numpy(whole_numbers(dtype, 2, 40), np.s_[:, 5 : 5 + span : step])
@@ -92,7 +93,7 @@ def test_stride_by_view_or_scatter(step):
     assert_assigns_like_numpy(whole_numbers("f4", 2, 60), np.s_[:, 1::step])
 
 
-@both_sides("length", extremes.MIN_VECTOR_ROW)
+@both_sides("length", select.MIN_VECTOR_ROW)
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("name", ["max", "min"])
 def test_ties_counted_along_rows_or_not(length, axis, name):
@@ -106,7 +107,7 @@ def test_ties_counted_along_rows_or_not(length, axis, name):
 
 @pytest.mark.parametrize("offset", [0, 0.8, 1.25, 1000])
 def test_std_in_two_passes_or_with_care(offset):
-    x = Draw().values(4, 1000) + np.float32(offset * spread.MAX_PLAIN_OFFSET)
+    x = Draw().values(4, 1000) + np.float32(offset * MAX_PLAIN_OFFSET)
     exact = x.astype("f8")
     deviation = exact.std(1, ddof=1, keepdims=True)
     assert_same(jaxops.std(x, 1, keepdim=True), deviation, 1e-6)
