@@ -37,23 +37,23 @@ def _clipped(exponent: Array, dtype: np.dtype) -> Array:
     return lax.clamp(least, exponent, -least)
 
 
-class Wide(NamedTuple):
+class ScaledFloat(NamedTuple):
     """The number mantissa * 2**exponent, whose range is all but unlimited."""
 
     mantissa: Array
     exponent: Array
 
     @staticmethod
-    def of(x: Array, exponent: Array | int = 0) -> "Wide":
+    def of(x: Array, exponent: Array | int = 0) -> "ScaledFloat":
         own = exponent_of(x)
-        return Wide(times_real(x, power_of_two(-own, x.dtype)), own + exponent)
+        return ScaledFloat(times_real(x, power_of_two(-own, x.dtype)), own + exponent)
 
-    def times(self, other: "Wide") -> "Wide":
-        return Wide.of(self.mantissa * other.mantissa, self.exponent + other.exponent)
+    def times(self, other: "ScaledFloat") -> "ScaledFloat":
+        return ScaledFloat.of(self.mantissa * other.mantissa, self.exponent + other.exponent)
 
-    def product(self, axis: int) -> "Wide":
-        one = Wide(jnp.ones((), self.mantissa.dtype), jnp.zeros((), jnp.int32))
-        return lax.reduce(self, one, Wide.times, (axis % self.mantissa.ndim,))
+    def product(self, axis: int) -> "ScaledFloat":
+        one = ScaledFloat(jnp.ones((), self.mantissa.dtype), jnp.zeros((), jnp.int32))
+        return lax.reduce(self, one, ScaledFloat.times, (axis % self.mantissa.ndim,))
 
     def sign_and_log(self) -> tuple[Array, Array]:
         """x / |x| and log |x|, or 0 and -inf for 0. Both have the mantissa's dtype."""
@@ -61,13 +61,13 @@ class Wide(NamedTuple):
         logarithm = jnp.log(size) + self.exponent.astype(size.dtype) * math.log(2)
         return jnp.sign(self.mantissa), logarithm.astype(self.mantissa.dtype)
 
-    def value(self) -> Array:
-        """The nearest float. Three steps span the range, whatever the size of the mantissa."""
-        x, rest = self
-        for _ in range(3):
-            step = _clipped(rest, x.dtype)
-            x, rest = times_real(x, power_of_two(step, x.dtype)), rest - step
-        return x
+
+def ldexp(x: Array, exponent: Array) -> Array:
+    """The float nearest x * 2**exponent. Three steps span the range, whatever the size of x."""
+    for _ in range(3):
+        step = _clipped(exponent, x.dtype)
+        x, exponent = times_real(x, power_of_two(step, x.dtype)), exponent - step
+    return x
 
 
 def unit_factor(size: Array) -> Array:

@@ -75,6 +75,22 @@ def _svd_samples(draw: Draw) -> Iterator[Call]:
     yield Call(_rectangle(draw), full_matrices=draw.choice(False, False, True))
 
 
+def _many(m: int, n: int) -> Callable[[Draw], list[Call]]:
+    """One call on the fewest matrices for which the vectorised methods are chosen."""
+    return lambda draw: [Call(_regular(draw, 16, m, n))]
+
+
+def _large_solve_samples(draw: Draw) -> Iterator[Call]:
+    yield Call(_regular(draw, 16, 3, 3), draw.values(16, 3))
+    yield Call(_regular(draw, 2, 2), draw.values(3, 2, 1))  # one matrix shared by a batch
+
+
+def _large_pinv_samples(draw: Draw) -> Iterator[Call]:
+    x = _regular(draw, 16, 3, 2)
+    x[0, :, 0] /= 1024  # under the cutoff, so that this matrix needs the SVD whatever the method
+    yield Call(x, 0.01)
+
+
 def _svd_invariants(result: Sequence[Any]) -> tuple[Any, Any]:
     """S, and the product of the leading vectors under other weights, which no phase changes."""
     u, s, vh = result
@@ -152,6 +168,7 @@ OPS = (
         linalg.solve,
         _solve_samples,
         _solve_reference,
+        large_samples=_large_solve_samples,
         errors=(
             ErrorCase(Call(_SQUARE[:2], _SQUARE[0]), ValueError, "x must be square"),
             ErrorCase(Call(_SQUARE, _SQUARE[:2]), ValueError, "y has shape"),
@@ -161,18 +178,32 @@ OPS = (
             "solve", ((50000, 3), (20000, 4), (5000, 8), (1000, 16), (1, 512)), _timed_systems
         ),
     ),
-    _record(linalg.inv, _square_samples, np.linalg.inv, workloads=_workloads("inv", _ELIMINATED)),
-    _record(linalg.det, _square_samples, np.linalg.det, workloads=_workloads("det", _ELIMINATED)),
+    _record(
+        linalg.inv,
+        _square_samples,
+        np.linalg.inv,
+        large_samples=_many(3, 3),
+        workloads=_workloads("inv", _ELIMINATED),
+    ),
+    _record(
+        linalg.det,
+        _square_samples,
+        np.linalg.det,
+        large_samples=_many(5, 5),
+        workloads=_workloads("det", _ELIMINATED),
+    ),
     _record(
         linalg.slogdet,
         _square_samples,
         lambda x: np.stack(np.linalg.slogdet(x)),
+        large_samples=_many(13, 13),
         workloads=_workloads("slogdet", _ELIMINATED, finish=lambda result: result[1]),
     ),
     _record(
         linalg.cond,
         _cond_samples,
         lambda x, p=None: np.linalg.cond(x, p).real,
+        large_samples=_many(2, 2),
         errors=(
             *_NOT_MATRICES,
             ErrorCase(Call(_SQUARE, 3), ValueError, "p must be"),
@@ -185,6 +216,7 @@ OPS = (
         linalg.pinv,
         _pinv_samples,
         _pinv_reference,
+        large_samples=_large_pinv_samples,
         errors=(
             *_NOT_MATRICES,
             ErrorCase(Call(_SQUARE, -1.0), ValueError, "rcond must be"),
@@ -196,6 +228,7 @@ OPS = (
         linalg.svd,
         _svd_samples,
         lambda x, full_matrices=False: np.linalg.svd(x, full_matrices),
+        large_samples=_many(3, 2),
         errors=(*_NOT_MATRICES, ErrorCase(Call(_SQUARE, "yes"), TypeError, "full_matrices")),
         # The signs of the vectors differ between libraries; the nearest rotation does not.
         workloads=_workloads(
@@ -207,6 +240,7 @@ OPS = (
         linalg.svdvals,
         lambda draw: [Call(_rectangle(draw))],
         np.linalg.svdvals,
+        large_samples=_many(2, 3),
         errors=_NOT_MATRICES,
         workloads=_workloads("svdvals", _DECOMPOSED),
         result_dtype=_real_dtype,

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxops._linalg.batch import FEWEST_VECTORISED
+from grads._kernels.select import FEWEST_VECTORISED
 
 MANY = FEWEST_VECTORISED
 FEW = MANY - 1

@@ -8,11 +8,17 @@ import numpy as np
 import pytest
 from linalg_cases import FEW, MANY, hard_matrices, normal, precision, size, slow, widest
 
+from grads._kernels.select import (
+    LARGEST_ALWAYS_SCALED,
+    LARGEST_EXPANDED,
+    LARGEST_LOOPED,
+    LARGEST_SOLVED,
+    LARGEST_UNROLLED,
+    LONGEST_JACOBI,
+    MOST_JACOBI_BYTES,
+    MOST_LOOPED_COLUMNS,
+)
 from jaxops import linalg
-from jaxops._linalg.expansion import LARGEST_EXPANDED, LARGEST_SOLVED
-from jaxops._linalg.packed import LARGEST_ALWAYS_SCALED, LARGEST_LOOPED, MOST_LOOPED_COLUMNS
-from jaxops._linalg.singular import LONGEST_JACOBI, MOST_JACOBI_BYTES
-from jaxops._linalg.unrolled import LARGEST_UNROLLED
 
 SQUARE = [
     (MANY, LARGEST_SOLVED, "float32"),

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from linalg_cases import FEW, MANY, assert_close, normal, regular, slow, value_and_gradient, widest
 
+from grads._kernels.select import LARGEST_SUMMED, LARGEST_UNROLLED
+from grads._rules.linalg.matrices import matmul
 from jaxops import linalg, registry
-from jaxops._linalg.matmul import LARGEST_SUMMED, matmul
-from jaxops._linalg.unrolled import LARGEST_UNROLLED
 from jaxops.testing import check_grads
 
 

@@ -11,9 +11,10 @@ import pytest
 from jax.sharding import AxisType
 from linalg_cases import MANY, assert_close, regular, slow, value_and_gradient, widest
 
+from grads._core.jax_traits import LAPACK_CAN_DEADLOCK
 from grads._core.kernel import Target
-from jaxops import linalg
-from jaxops._linalg.packed import PackedLU
+from grads._kernels import select
+from jaxops import implementation, linalg
 
 
 def eliminations(a):
@@ -83,12 +84,28 @@ def test_export_with_a_symbolic_batch(function, n):
 
 def test_the_elimination_of_other_platforms_gives_the_same_results():
     def solutions(target, a):
-        factors = PackedLU.of(target, a)
-        return [factors.inverse(target, transposed) for transposed in (False, True)]
+        kinds = "inverse", "inverse_transposed"
+        return [select.run("eliminate", target, a, None, kind) for kind in kinds]
 
     a = regular(2, 6)
     expected = np.linalg.inv(widest(a))
     assert_same(jax.jit(solutions, static_argnums=0)(Target(cpu=False), a), [expected, expected.mT])
+
+
+def test_the_forced_loop_solves_with_a_shared_matrix():
+    a = regular(3, 5)
+    with implementation("looped"):
+        assert_close(shared_matrix(a), np.linalg.solve(widest(regular(1, 5)), widest(a)), 1e-5)
+
+
+@pytest.mark.skipif(not LAPACK_CAN_DEADLOCK, reason="this JAX takes whole batches")
+@pytest.mark.parametrize("name", ["auto", "reference", "unrolled"])
+def test_lapack_gets_small_pieces_whatever_is_forced(name):
+    with implementation(name):
+        text = jax.jit(linalg.det).lower(regular(53, 30)).as_text()
+    calls = [line for line in text.splitlines() if "@lapack_" in line]
+    assert calls
+    assert not any("53x30x30" in line for line in calls)
 
 
 def run_side_by_side(n):

@@ -18,8 +18,8 @@ from linalg_cases import (
     with_singular_values,
 )
 
+from grads._kernels.cpu.xla.linalg import batch, jacobi
 from jaxops import linalg
-from jaxops._linalg import jacobi, lanes
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_jacobi_finds_nan_in_long_columns():
 def test_no_finished_row_is_the_pivot_of_a_column_of_nan():
     sizes = np.full((40, 1, 256), np.nan, "float32")
     sizes[:30] = -1
-    np.testing.assert_array_equal(jax.jit(lanes.first_largest)(sizes, 30), 30)
+    np.testing.assert_array_equal(jax.jit(batch.first_argmax)(sizes, 30), 30)
 
 
 @pytest.mark.parametrize("p", [1, slow(-np.inf)])

@@ -11,15 +11,14 @@ from jax import Array
 
 from grads._core.bounded_jit import bounded_jit
 from grads._core.powers_of_two import times_real
+from grads._kernels.reference.linalg.matrices import adjoint, unit_scale
+from grads._rules.linalg import svd as rules
 from jaxops import _dtypes
 from jaxops._checks.arrays import ArrayInput, as_array, as_operand
 from jaxops._checks.attributes import require_static, static_bool
 from jaxops._checks.shapes import aligned_shape, require_sane_size
 from jaxops._checks.signature import public_op
-from jaxops._linalg import condition, svd_rules
-from jaxops._linalg.arguments import as_matrices, filled, per_matrix
-from jaxops._linalg.exponents import unit_scale
-from jaxops._linalg.matmul import adjoint
+from jaxops._ops.linalg.arguments import as_matrices, per_matrix
 
 _ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
 
@@ -106,7 +105,7 @@ def _svd(x: Array, full: bool) -> SVD:
     for side in (m, n) if full else ():
         require_sane_size("svd", "full_matrices=True", (*batch, side, side))
     if x.size != 0:
-        return SVD(*per_matrix(lambda a: svd_rules.svd(a, full), (2, 1, 2), x))
+        return SVD(*per_matrix(lambda a: rules.svd(a, full), (2, 1, 2), x))
     shapes = [(m, m), (n, n)] if full else [(m, min(m, n)), (min(m, n), n)]
     u, vh = (jnp.broadcast_to(jnp.eye(*one, dtype=x.dtype), (*batch, *one)) for one in shapes)
     return SVD(u, _no_values(x), vh)
@@ -115,7 +114,7 @@ def _svd(x: Array, full: bool) -> SVD:
 @bounded_jit()
 def _svdvals(x: Array) -> Array:
     x = as_matrices("svdvals", x, False)
-    return _no_values(x) if x.size == 0 else per_matrix(svd_rules.svdvals, 1, x)
+    return _no_values(x) if x.size == 0 else per_matrix(rules.svdvals, 1, x)
 
 
 @bounded_jit(2)
@@ -136,7 +135,7 @@ def _pinv(x: Array, rcond: Array | None, hermitian: bool) -> Array:
             a = below + adjoint(below) + jnp.triu(jnp.tril(a)).real
         scale = unit_scale(a)  # the derivative holds squares of the result
         tall = times_real(a if m >= n else a.mT, scale)
-        result = times_real(svd_rules.pinv(tall, cutoffs, hermitian)[0], scale)
+        result = times_real(rules.pinv(tall, cutoffs, hermitian)[0], scale)
         return result if m >= n else result.mT
 
     return x.mT if x.size == 0 else per_matrix(inverted, 2, x, *given)
@@ -145,4 +144,4 @@ def _pinv(x: Array, rcond: Array | None, hermitian: bool) -> Array:
 @bounded_jit(1)
 def _cond(x: Array, p: float | str) -> Array:
     x = as_matrices("cond", x, p not in (2, -2), "a rectangular matrix needs p to be None, 2 or -2")
-    return filled(x.real, 0) if x.size == 0 else per_matrix(partial(condition.number, p), 0, x)
+    return x.real.sum((-2, -1)) if x.size == 0 else per_matrix(partial(rules.cond, p), 0, x)

@@ -7,28 +7,31 @@ that of float32 elimination up to a condition number of 1e9. With no pivoting, i
 
 from collections.abc import Sequence
 from functools import cache, reduce
+from itertools import product
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from grads._core.kernel import Target
-from grads._core.powers_of_two import Wide
-from jaxops._linalg.batch import is_within
-from jaxops._linalg.lanes import settled
-
-LARGEST_EXPANDED = 4
-# Beyond this size Cramer's rule has a small error but not a small residual.
-LARGEST_SOLVED = 3
+from grads._core.powers_of_two import ScaledFloat
+from grads._kernels.reference.linalg.matrices import Dispatch, materialize
 
 _Lines = tuple[int, ...]
 
 
-def is_expanded(target: Target, size: int, a: Array) -> bool:
-    return target.cpu and a.dtype == jnp.float32 and is_within(size, a)
+def eliminate(run: Dispatch, a: Array, scalar: str | None, matrix: str | None) -> list[Array]:
+    with jax.enable_x64(True):  # for this kernel's own arithmetic only
+        minors = _Minors(a)
+        return [*minors.scalar(scalar), *([minors.matrix(matrix)] if matrix else [])]
 
 
-class Expansion:
+def solve(run: Dispatch, a: Array, b: Array, transposed: bool, *factors: Array) -> Array:
+    with jax.enable_x64(True):
+        return _Minors(a.mT if transposed else a).solve(b)
+
+
+class _Minors:
     """The minors of a batch of square matrices. Use it with 64-bit types enabled."""
 
     def __init__(self, a: Array) -> None:
@@ -36,21 +39,18 @@ class Expansion:
         self._lines = tuple(range(a.shape[-1]))
         self._minor = cache(self._expand)
 
-    def det(self) -> Array:
-        return self._determinant().astype(jnp.float32)
+    def scalar(self, name: str | None) -> Sequence[Array]:
+        if name == "slogdet":
+            mantissa, exponent = ScaledFloat.of(materialize(self._determinant()))
+            return ScaledFloat(mantissa.astype(jnp.float32), exponent).sign_and_log()
+        return [self._determinant().astype(jnp.float32)] if name else []
 
-    def slogdet(self) -> tuple[Array, Array]:
-        mantissa, exponent = Wide.of(settled(self._determinant()))
-        return Wide(mantissa.astype(jnp.float32), exponent).sign_and_log()
-
-    def cofactor(self) -> Array:
-        return _matrix([[self._cofactor(i, j) for j in self._lines] for i in self._lines])
-
-    def inverse(self) -> Array:
-        return _matrix(list(zip(*self._divided_cofactors(), strict=True)))
-
-    def inverse_transposed(self) -> Array:
-        return _matrix(self._divided_cofactors())
+    def matrix(self, name: str) -> Array:
+        scale = None if name == "cofactor" else 1 / self._determinant()
+        places = product(self._lines, repeat=2)
+        entries = [self._cofactor(*((j, i) if name == "inverse" else (i, j))) for i, j in places]
+        entries = entries if scale is None else [entry * scale for entry in entries]
+        return jnp.stack([x.astype(jnp.float32) for x in entries], -1).reshape(self._a.shape)
 
     def solve(self, b: Array) -> Array:
         scale = 1 / self._determinant()[..., None]
@@ -60,10 +60,6 @@ class Expansion:
             for i in self._lines
         ]
         return jnp.stack(x, -2).astype(jnp.float32)
-
-    def _divided_cofactors(self) -> list[list[Array]]:
-        scale = 1 / self._determinant()
-        return [[self._cofactor(i, j) * scale for j in self._lines] for i in self._lines]
 
     def _determinant(self) -> Array:
         """0 where it is lost in the rounding of its terms, so that singular matrices give 0."""
@@ -90,8 +86,3 @@ class Expansion:
 
 def _without(lines: _Lines, line: int) -> _Lines:
     return tuple(other for other in lines if other != line)
-
-
-def _matrix(rows: Sequence[Sequence[Array]]) -> Array:
-    flat = jnp.stack([entry.astype(jnp.float32) for row in rows for entry in row], -1)
-    return flat.reshape(*flat.shape[:-1], len(rows), len(rows))

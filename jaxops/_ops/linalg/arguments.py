@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from grads._core.precision import widen
@@ -40,8 +39,3 @@ def per_matrix(function: Callable[..., Any], ranks: Any, x: Array, *rest: Array)
     wide = widen(x)
     results = with_result_sharding(function, specs, wide, *rest)
     return results if wide.dtype == x.dtype else jax.tree.map(lambda y: y.astype(x.dtype), results)
-
-
-def filled(x: Array, value: float) -> Array:
-    """One `value` for each of a batch of empty matrices."""
-    return jnp.sum(x, (-2, -1)) + value

@@ -5,14 +5,14 @@ from jax import Array
 
 from grads._core.bounded_jit import bounded_jit
 from grads._core.precision import widened_dtype
+from grads._rules.linalg import lu
 from jaxops import _dtypes
 from jaxops._checks.arrays import ArrayInput, as_array, as_operand
 from jaxops._checks.attributes import static_bool
 from jaxops._checks.shapes import joint_shape, require_sane_size
 from jaxops._checks.sharding import first_use, spec_of, with_result_sharding
 from jaxops._checks.signature import public_op
-from jaxops._linalg import lu_rules, solving
-from jaxops._linalg.arguments import as_matrices, filled, per_matrix
+from jaxops._ops.linalg.arguments import as_matrices, per_matrix
 
 _USE_SVDVALS = "for the volume that a rectangular matrix spans, multiply its svdvals"
 
@@ -92,7 +92,7 @@ def _solve(x: Array, y: Array, left: bool) -> Array:
 
     def solved(a: Array, b: Array) -> Array:
         b = jnp.broadcast_to(b, batch + b.shape[-2:])
-        return b if b.size == 0 else solving.solve(a, b)
+        return b if b.size == 0 else lu.solve(a, b)
 
     axes = [of_b or of_a for of_a, of_b in zip(spec_of(a), spec_of(b), strict=True)]
     out = with_result_sharding(solved, first_use(*axes[:-2], None, None), a, b).astype(dtype)
@@ -102,18 +102,18 @@ def _solve(x: Array, y: Array, left: bool) -> Array:
 @bounded_jit()
 def _inv(x: Array) -> Array:
     x = as_matrices("inv", x, True, "use pinv for a rectangular matrix")
-    return x if x.size == 0 else per_matrix(lu_rules.inv, 2, x)
+    return x if x.size == 0 else per_matrix(lu.inv, 2, x)
 
 
 @bounded_jit()
 def _det(x: Array) -> Array:
     x = as_matrices("det", x, True, _USE_SVDVALS)
-    return filled(x, 1) if x.size == 0 else per_matrix(lu_rules.det, 0, x)
+    return 1 + x.sum((-2, -1)) if x.size == 0 else per_matrix(lu.det, [0], x)[0]
 
 
 @bounded_jit()
 def _slogdet(x: Array) -> Array:
     x = as_matrices("slogdet", x, True, _USE_SVDVALS)
-    if x.size == 0:
-        return jnp.stack([filled(x, 1), filled(x, 0)])
-    return jnp.stack(per_matrix(lu_rules.slogdet, (0, 0), x))
+    if x.size == 0:  # an empty sum gives zeros that are sharded like the batch
+        return jnp.stack([value + x.sum((-2, -1)) for value in (1, 0)])
+    return jnp.stack(per_matrix(lu.slogdet, [0, 0], x))

@@ -1,4 +1,4 @@
-"""svd, svdvals and pinv with their derivatives."""
+"""svd, svdvals, pinv and cond with their derivatives."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,17 +11,19 @@ from jax import Array, lax
 from jax.interpreters import ad
 
 from grads._core.kernel import Target
-from jaxops._linalg.batch import MatrixKernel, OperatorKernel
-from jaxops._linalg.lanes import identity_like, positions
-from jaxops._linalg.matmul import adjoint, matmul
-from jaxops._linalg.singular import Decompose, PseudoInvert
+from grads._core.powers_of_two import times_real
+from grads._kernels import select
+from grads._kernels.reference.linalg import matrices as mx
+from grads._kernels.reference.linalg.matrices import adjoint
+from grads._rules.linalg import lu
+from grads._rules.linalg.matrices import LinearKernel, MatrixKernel, Selected, matmul
 
 _Three = tuple[Array, Array, Array]
 
 
 @jax.custom_jvp
 def svdvals(a: Array) -> Array:
-    return Decompose(vectors=False)(a)[0]
+    return Selected("svd", (False, False, False))(a)[0]  # vectors, full, hermitian
 
 
 # ds[i] = Re(u[i]ᴴ dA v[i]), which has no gap between singular values to divide by.
@@ -29,12 +31,12 @@ def svdvals(a: Array) -> Array:
 def _svdvals_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     u, s, vh = svd(*primals, False)
     ds = (u.conj() * matmul(*tangents, adjoint(vh))).real.sum(-2)
-    return s, ds * _kink_marker(s, _is_free(s, *primals))
+    return s, ds * _kink_marker(s, _is_degenerate(s, *primals))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
 def svd(a: Array, full: bool) -> _Three:
-    s, u, vh = Decompose(vectors=True, full=full)(a)
+    s, u, vh = Selected("svd", (True, full, False))(a)
     return u, s, vh
 
 
@@ -58,27 +60,27 @@ def _tall_svd_tangents(whole_u: Array, s: Array, v: Array, da: Array) -> _Three:
     u, extra = whole_u[..., :n], whole_u[..., n:]
     da_v = matmul(da, v)
     p = matmul(adjoint(u), da_v)
-    is_diagonal = positions(p, -2) == positions(p, -1)
-    ds = jnp.where(is_diagonal, p.real, 0).sum(-2) * _kink_marker(s, _is_free(s, da))
+    is_diagonal = mx.iota_like(p, -2) == mx.iota_like(p, -1)
+    ds = jnp.where(is_diagonal, p.real, 0).sum(-2) * _kink_marker(s, _is_degenerate(s, da))
 
     row, column = s[..., None], s[..., None, :]
     symmetric = (p + adjoint(p)) * (_reciprocal(column - row) / 2)
     skew = (p - adjoint(p)) * _reciprocal(column / 2 + row / 2) / 4
-    is_free = _is_free(s, p)[..., None, :]
-    dv = _undefined_at(is_free, matmul(v, symmetric - skew))
+    is_degenerate = _is_degenerate(s, p)[..., None, :]
+    dv = _undefined_at(is_degenerate, matmul(v, symmetric - skew))
     if m == n:
-        return _undefined_at(is_free, matmul(u, symmetric + skew)), ds, dv
+        return _undefined_at(is_degenerate, matmul(u, symmetric + skew)), ds, dv
 
     scale, is_null = _reciprocal(column), column == 0
     du = matmul(u, symmetric + skew - p * scale) + da_v * scale
-    parts = [_undefined_at(_is_free(s, da)[..., None, :], du)]
+    parts = [_undefined_at(_is_degenerate(s, da)[..., None, :], du)]
     if whole_u.shape[-1] != n:  # two or more extra columns share the singular value 0
         is_shared = is_null.any(-1, keepdims=True) | (m - n > 1)
         parts.append(_undefined_at(is_shared, -matmul(u, matmul(adjoint(du), extra))))
     return jnp.concatenate(parts, -1), ds, dv
 
 
-def _is_free(s: Array, a: Array) -> Array:
+def _is_degenerate(s: Array, a: Array) -> Array:
     """Which singular values do not fix their vectors, in a matrix of the shape and dtype of `a`."""
     is_repeated = (s[..., None] == s[..., None, :]).sum(-1) > 1
     is_real_square = not jnp.iscomplexobj(a) and a.shape[-2] == a.shape[-1]
@@ -135,8 +137,11 @@ class _Undefined(MatrixKernel):
 
 @partial(jax.custom_jvp, nondiff_argnums=(2,))
 def pinv(a: Array, cutoff: Array, hermitian: bool) -> list[Array]:
-    """The pseudo-inverse of square or tall matrices, and how many singular values it drops."""
-    return PseudoInvert(hermitian)(a, lax.stop_gradient(cutoff))
+    """The pseudo-inverse of square or tall matrices of scale 1, and how many values it drops.
+
+    The cutoffs are shaped (*batch, 1), and the counts (*batch, 1, 1).
+    """
+    return Selected("pinv", (hermitian,))(a, lax.stop_gradient(cutoff))
 
 
 # If the dropped values are 0, dX = W = -X dA X + X Xᴴ dAᴴ (I - A X) + (I - X A) dAᴴ Xᴴ X. The
@@ -149,13 +154,13 @@ def _pinv_jvp(
     x, dropped = pinv(*primals, hermitian)
     x_da, gram, x_a = matmul(x, da), matmul(x, adjoint(x)), matmul(x, a)
     outside = matmul(gram, adjoint(da))
-    inside = matmul(identity_like(x_a) - x_a, adjoint(x_da)) - x_da - matmul(outside, a)
+    inside = matmul(mx.identity_like(x_a) - x_a, adjoint(x_da)) - x_da - matmul(outside, a)
     (dx,) = _TruncatedTangent()(a, matmul(inside, x) + outside, x, dropped)
     return [x, dropped], [dx, jnp.zeros_like(dropped)]
 
 
 @dataclass(frozen=True)
-class _TruncatedTangent(OperatorKernel):
+class _TruncatedTangent(LinearKernel):
     """The tangent dX of a truncated inverse, given A, W, X and the number of dropped values.
 
     With R = A - A X A, the part of A that was dropped, dX = W + X dXᴴ Rᴴ + Rᴴ dXᴴ X. In the bases
@@ -168,8 +173,8 @@ class _TruncatedTangent(OperatorKernel):
         a, w, _, dropped = args
 
         def coupled() -> Array:
-            s, u, vh = Decompose(vectors=True).run(target, a)
-            is_kept = positions(vh, -2).astype(s.dtype) < a.shape[-1] - dropped
+            s, u, vh = select.run("svd", target, a, True, False, False)
+            is_kept = mx.iota_like(vh, -2).astype(s.dtype) < a.shape[-1] - dropped
             ratio = jnp.where(is_kept & ~is_kept.mT, s[..., None, :] / s[..., None], 0)
             ratio += ratio.mT
             b = matmul(vh, w, u)
@@ -195,3 +200,51 @@ class _TruncatedTangent(OperatorKernel):
         a, _, *rest = args
         (w,) = self(a, ad.instantiate_zeros(cotangents[0]).conj(), *rest)
         return [None, w.conj(), None, None]
+
+
+def cond(p: float | str, a: Array) -> Array:
+    """‖A‖ ‖A⁻¹‖, which does not depend on the scale of A, so it is found at scale 1."""
+    a = times_real(a, mx.unit_scale(a))
+    if p in (2, -2, "nuc"):
+        s = svdvals(a)
+        is_singular = s[..., -1] == 0
+        if p == -2:
+            return s[..., -1] / jnp.where(s[..., 0] == 0, 1, s[..., 0])
+        s = jnp.where(is_singular[..., None], 1, s)
+        value = s[..., 0] / s[..., -1] if p == 2 else s.sum(-1) * (1 / s).sum(-1)
+        return jnp.where(is_singular, jnp.inf, value)
+    (inverse,) = _InverseOrZero()(a)
+    # This sum decides what is NaN, which the `max` or `min` of a norm can skip in JAX 0.10.
+    size = mx.over_matrix(mx.sum_along, _absolute(inverse))
+    is_regular = size > 0
+    a, inverse = (jnp.where(is_regular[..., None, None], x, 1) for x in (a, inverse))
+    return jnp.where(is_regular, _norm(p, a) * _norm(p, inverse), size + jnp.inf)
+
+
+@dataclass(frozen=True)
+class _InverseOrZero(MatrixKernel):
+    """The inverse, or zeros for a singular matrix, whose NaNs would set off `jax.debug_nans`."""
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        (inverse,) = select.run("eliminate", target, *args, None, "inverse")
+        is_finite, is_regular = (
+            jnp.isfinite(mx.over_matrix(mx.sum_along, abs(x))) for x in (*args, inverse)
+        )
+        return [jnp.where((is_finite & ~is_regular)[..., None, None], 0, inverse)]
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        (inverse,) = self(*args)
+        return [inverse], [lu.inverse_tangent(inverse, *tangents)]
+
+
+def _absolute(a: Array) -> Array:
+    """|a|, with a derivative of 0 at 0, where JAX's is 1."""
+    return jnp.where(a == 0, 0, abs(a))
+
+
+def _norm(p: float | str, a: Array) -> Array:
+    if isinstance(p, str):
+        scale = mx.unit_scale(a)
+        return mx.frobenius(times_real(a, scale)) / scale[..., 0, 0]
+    sums = mx.sum_along(_absolute(a), -2 if abs(p) == 1 else -1)
+    return sums.max(-1) if p > 0 else sums.min(-1)

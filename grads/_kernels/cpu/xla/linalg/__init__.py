@@ -1,0 +1,1 @@
+"""Linear algebra tuned for XLA's CPU back end."""

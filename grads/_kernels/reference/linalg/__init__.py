@@ -1,0 +1,1 @@
+"""Linear algebra in plain jax.numpy and lax."""

@@ -1,1 +1,0 @@
-"""Linear algebra: the public ops, their derivative rules, and the kernels under them."""
