@@ -14,6 +14,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
+from grads._core.check import Check
+from grads._core.integers import as_int32
+
 Shape = tuple[int, ...]
 
 
@@ -26,6 +29,14 @@ class Points:
     indices: Sequence[Array]
     in_bounds: bool = False  # the caller has made sure that every position is inside its axis
     unique: bool = False  # the caller knows that no element is picked twice
+    wraps: bool = False  # a negative index counts from the end
+    check: Check | None = None  # on the one index, if there is only one
+
+    def normalised(self) -> "Points":
+        """With int32 positions from the front and no check, which is what jax.numpy takes."""
+        pairs = zip(self.axes, self.indices, strict=True)
+        indices = [as_positions(index, self.shape[axis], self.wraps) for axis, index in pairs]
+        return Points(self.shape, self.axes, indices, self.in_bounds, self.unique)
 
     @property
     def index_shape(self) -> Shape:
@@ -55,6 +66,14 @@ class Points:
             i.astype("uint32") < jnp.asarray(self.shape[a]).astype("uint32") for a, i in pairs
         ]
         return jnp.where(reduce(operator.and_, inside), values, jnp.asarray(other, values.dtype))
+
+
+def as_positions(index: Array, length: int, wraps: bool) -> Array:
+    """`index` in int32 and counted from the front. What is out of range stays so."""
+    position = as_int32(index)
+    if wraps and jnp.issubdtype(index.dtype, jnp.signedinteger):
+        return jnp.where(position < 0, position + length, position)
+    return position
 
 
 def picked_shape(shape: Shape, axes: Sequence[int], index_shape: Shape) -> Shape:

@@ -10,20 +10,35 @@ from typing import Any, NamedTuple
 import jax
 from jax import Array, lax
 
-from grads._core.jax_traits import LAPACK_CAN_DEADLOCK, REDUCE_DROPS_NAN, SCALAR_MATH
+from grads._core.jax_traits import (
+    LAPACK_CAN_DEADLOCK,
+    REDUCE_DROPS_NAN,
+    SCALAR_MATH,
+    WIDENS_BFLOAT16,
+)
 from grads._core.kernel import FORCED, Target
+from grads._core.points import Block, Points
+from grads._kernels.cpu.compiled import block as compiled_block
+from grads._kernels.cpu.compiled import guard as compiled_guard
+from grads._kernels.cpu.compiled import launch
+from grads._kernels.cpu.compiled import points as compiled_points
+from grads._kernels.cpu.compiled import runs as compiled_runs
 from grads._kernels.cpu.xla import counting as xla_counting
 from grads._kernels.cpu.xla import elementwise as xla_elementwise
 from grads._kernels.cpu.xla import ranges as xla_ranges
 from grads._kernels.cpu.xla import reductions as xla_reductions
 from grads._kernels.cpu.xla import rows as xla_rows
 from grads._kernels.cpu.xla.linalg import batch, expansion, jacobi, looped, unrolled
-from grads._kernels.reference import block, elementwise, points, ranges, reductions, repeat
+from grads._kernels.reference import block, elementwise, guard, points, ranges, reductions, repeat
 from grads._kernels.reference.linalg import lu, matrices, svd
 from grads._kernels.reference.linalg.matrices import Dispatch, is_within
 
 Function = Callable[..., Any]
 
+# A compiled call fuses with nothing, so XLA keeps reads and block writes of fewer elements,
+FEWEST_COMPILED = 2**12
+# and reads of so small a share of an array that fusion spares computing the rest.
+SPARSEST_COMPILED = 1 / 64
 # A variadic reduce is vectorised only along rows, and only pays on rows of some length.
 MIN_VECTOR_ROW = 32
 # Up to this many copies, adding slices beats a reduction.
@@ -49,6 +64,7 @@ class Tuned(NamedTuple):
     takes: Callable[..., bool]  # it gives the right result
     pays: Callable[..., bool] = lambda *call: True  # and is the fastest; not asked if it is forced
     required: bool = False  # the reference is unsafe on what this takes, whatever is forced
+    checks_indices: bool = False  # it takes `Points` that are not normalised
 
 
 class Choices:
@@ -64,6 +80,34 @@ class Composite(Choices):
 
 def _on_whole_cpu_arrays(target: Target, *call: Any) -> bool:
     return target.tuned
+
+
+def _can_call(target: Target) -> bool:
+    """A compiled call cannot be exported, as the process that loads it may lack the kernel."""
+    return target.cpu and not target.exported and launch.is_available()
+
+
+def _compiled(function: Function, *pays: Function, takes: Function | None = None) -> Tuned:
+    """A compiled kernel whose last argument is its data. XLA cannot partition it."""
+
+    def takes_call(target: Target, *call: Any) -> bool:
+        is_plain = call[-1].size > 0 and launch.is_addressable(call[-1].dtype)
+        return target.tuned and is_plain and (takes is None or takes(*call)) and _can_call(target)
+
+    return Tuned("compiled", function, takes_call, *pays)
+
+
+def _at_points(function: Function, *pays: Function) -> Tuned:
+    tuned = _compiled(function, *pays, takes=lambda at, *rest: not at.is_empty)
+    return tuned._replace(checks_indices=True)
+
+
+def _gather_pays(target: Target, at: Points, x: Array) -> bool:
+    return math.prod(at.picked_shape) >= max(FEWEST_COMPILED, x.size * SPARSEST_COMPILED)
+
+
+def _block_pays(target: Target, at: Block, x: Array, *rest: Any) -> bool:
+    return math.prod(at.spans) >= FEWEST_COMPILED or (WIDENS_BFLOAT16 and x.dtype == "bfloat16")
 
 
 def _is_long_row(target: Target, x: Array, axes: tuple[int, ...], *rest: Any) -> bool:
@@ -121,17 +165,40 @@ def _jacobi_pays(target: Target, a: Array, *rest: Any) -> bool:
 TABLE = {
     "gather": Choices(
         points.gather,
+        _at_points(compiled_points.gather, _gather_pays),
         Tuned(
             "xla", xla_rows.gather, lambda t, at, x: t.tuned and not at.is_empty and x.size < 2**31
         ),
     ),
-    "gather_adjoint": Choices(points.gather_adjoint),
-    "scatter": Choices(points.scatter),
-    "assign_adjoint": Choices(points.assign_adjoint),
-    "write_block": Choices(block.write_block),
-    "block_adjoint": Choices(block.block_adjoint),
-    "repeat_each": Choices(repeat.repeat_each),
-    "sum_runs": Choices(repeat.sum_runs),
+    # XLA's scatter fuses with nothing either, so the compiled one takes every size.
+    "gather_adjoint": Choices(
+        points.gather_adjoint,
+        _at_points(
+            compiled_points.gather_adjoint, lambda t, at, _: not points.reads_once_per_row(at)
+        ),
+    ),
+    "scatter": Choices(points.scatter, _at_points(compiled_points.scatter)),
+    "assign_adjoint": Choices(points.assign_adjoint, _at_points(compiled_points.assign_adjoint)),
+    "write_block": Choices(
+        block.write_block,
+        _compiled(compiled_block.write_block, _block_pays, takes=compiled_block.fits),
+    ),
+    "block_adjoint": Choices(
+        block.block_adjoint,
+        _compiled(compiled_block.block_adjoint, _block_pays, takes=compiled_block.fits),
+    ),
+    "repeat_each": Choices(
+        repeat.repeat_each,
+        _compiled(
+            compiled_runs.repeat_each, takes=lambda counts, _, size, x: counts.size * size > 0
+        ),
+    ),
+    "sum_runs": Choices(
+        repeat.sum_runs, _compiled(compiled_runs.sum_runs, takes=lambda counts, *_: counts.size > 0)
+    ),
+    "report": Choices(
+        guard.report, Tuned("compiled", compiled_guard.report, lambda t, *call: _can_call(t))
+    ),
     "sum_copies": Choices(
         repeat.sum_copies,
         Tuned(
@@ -143,9 +210,6 @@ TABLE = {
     "running_total": Choices(
         repeat.running_total,
         Tuned("xla", xla_counting.running_total, lambda t, counts: t.tuned and counts.size > 0),
-    ),
-    "integer_range": Choices(
-        reductions.integer_range, Tuned("xla", xla_reductions.integer_range, _on_whole_cpu_arrays)
     ),
     "extreme": Choices(
         reductions.extreme,
@@ -260,16 +324,22 @@ _offers: ContextVar[set[tuple[str, str]] | None] = ContextVar("jaxops_offers", d
 
 def run(kernel: str, target: Target, *call: Any) -> Any:
     """Run a call of `kernel` by the implementation that the table, or the user, chooses."""
-    choices, forced = TABLE[kernel], FORCED.value
-    able = [tuned for tuned in choices.tuned if tuned.takes(target, *call)]
-    if (offers := _offers.get()) is not None:
-        offers.update((kernel, tuned.name) for tuned in able)
+    choices, tuned = TABLE[kernel], choose(kernel, target, *call)
     args = (Dispatch(run, target), *call) if isinstance(choices, Composite) else call
-    for tuned in able:
-        is_chosen = tuned.pays(target, *call) if forced == "auto" else tuned.name == forced
-        if is_chosen or tuned.required:
-            return tuned.function(*args)
-    return choices.reference(*args)
+    return (tuned.function if tuned else choices.reference)(*args)
+
+
+def choose(kernel: str, target: Target, *call: Any) -> Tuned | None:
+    """The implementation that gets a call, or None for the reference."""
+    forced, listed = FORCED.value, TABLE[kernel].tuned
+    if (offers := _offers.get()) is not None:
+        offers.update((kernel, tuned.name) for tuned in listed if tuned.takes(target, *call))
+    for tuned in listed:
+        is_wanted = forced in ("auto", tuned.name) or tuned.required
+        is_able = is_wanted and tuned.takes(target, *call)
+        if is_able and (forced != "auto" or tuned.pays(target, *call)):
+            return tuned
+    return None
 
 
 def names() -> list[str]:

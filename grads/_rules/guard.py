@@ -1,6 +1,5 @@
 """Checks inside compiled code, and what becomes of a result when a failed one cannot raise."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -11,8 +10,8 @@ from jax import Array, lax
 from jax.interpreters import ad
 
 from grads._core.check import Check, poison
-from grads._core.integers import clipped, within
-from grads._core.kernel import BatchDims, HostCall, Kernel, Target
+from grads._core.integers import clipped
+from grads._core.kernel import BatchDims, Kernel, Target
 from grads._kernels import select
 
 
@@ -31,25 +30,21 @@ class Guard(Kernel):
             )
         if values.size == 0:
             return values, jnp.zeros_like(values, bool, ())
-        least, most = select.run("integer_range", target, values)
-        suspect = jnp.where(within(least, check.low, check.high), most, least)
-        failed = ~within(suspect, check.low, check.high)
-        stops = check.raises and target.can_raise
-
-        def report(_: Any, value: Any) -> None:
-            if check.alone or not stops:
-                logging.getLogger("jaxops").error(check.describe(value))
-            if check.raises:
-                raise check.error(check.describe(value))
-
-        (failed,) = lax.cond(failed, HostCall(report), lambda flag, _: [flag], failed, suspect)
+        failed = select.run("report", target, check, values, target.partitioned, target.can_raise)
         # Whatever follows, a later check too, must wait for this one.
         values += failed.astype(values.dtype)
-        # In a partitioned program XLA keeps the call only if the result depends on it, and it
-        # ignores an index into an axis of 1.
-        if stops and not (target.partitioned and check.high - check.low < 2):
+        if self.is_certain(target):
             return values, jnp.zeros_like(failed)
         return clipped(values, check.low, check.high), failed  # so that poison has a place to go
+
+    def is_certain(self, target: Target) -> bool:
+        """Whether a failure stops the program.
+
+        In a partitioned program XLA keeps the call only if the result depends on it, and it
+        ignores an index into an axis of 1.
+        """
+        may_be_dropped = target.partitioned and self.check.high - self.check.low < 2
+        return self.check.raises and target.can_raise and not may_be_dropped
 
     def result_types(self, *types: Any) -> Sequence[Any]:
         return jax.make_jaxpr(lambda values: (values, (values > 0).any()))(*types).out_avals

@@ -68,7 +68,7 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
                     return _Wait()(result)[0]
                 return result.block_until_ready() if args[0].mode == "raise" else result
             except (jax.errors.JaxRuntimeError, ValueError) as error:
-                raised = re.search(rf"\n(\w+Error): ({args[0].op}: .*)", str(error))
+                raised = re.search(rf"\s(\w+Error): ({args[0].op}: .*)", str(error))
                 if raised is None:
                     raise
                 raise getattr(builtins, raised[1])(raised[2]) from None

@@ -12,8 +12,9 @@ from jax import Array
 from jax.core import Tracer
 
 from grads._core.check import Check, has_poison, poison
-from grads._core.integers import as_int32, clipped, within
+from grads._core.integers import clipped, within
 from grads._core.kernel import FORCED
+from grads._core.points import as_positions
 from grads._kernels import select
 from grads._rules.guard import Guard, PoisonIf
 from jaxops._checks.attributes import one_of, static_bool
@@ -111,8 +112,7 @@ class Checks:
         if self.pads or not _enabled.value:
             return values, within(values, low, high)
         check = Check(low, high, error, message + self._policy.caller)
-        mesh = jax.sharding.get_abstract_mesh()
-        if any(mesh.shape[name] > 1 for name in mesh.manual_axes):
+        if _is_one_of_several_shards():
             self._of_this_shard.append((replace(check, alone=True), values))
             return clipped(values, low, high), None
         values, failed = Guard(check)(values)
@@ -125,18 +125,33 @@ class Checks:
 
     def positions(self, name: str, index: Any, length: int, axis: int) -> Array:
         """`index` as int32 positions from the front; one that is to be skipped is `length`."""
+        low, high, problem = self._bounds(name, index, length, axis)
+        index, valid = self.require(index, low, high, IndexError, problem)
+        position = as_positions(index, length, self.wraps)
+        return position if valid is None else jnp.where(valid, position, length)
+
+    def lookup(self, name: str, index: Any, length: int, axis: int) -> tuple[Array, dict[str, Any]]:
+        """`index` and the options of an `AtPoints` kernel that wraps and checks it as it goes."""
+        low, high, problem = self._bounds(name, index, length, axis)
+        options: dict[str, Any] = {"wraps": self.wraps, "in_bounds": self.trusts(index)}
+        is_unchecked = self._raises and _enabled.value and not is_on_host(index)
+        if is_unchecked and not _is_one_of_several_shards():
+            message = f"{self.op}: {problem}{self._policy.caller}"
+            return index, options | {"check": Check(low, high, IndexError, message)}
+        return self.require(index, low, high, IndexError, problem)[0], options
+
+    def is_inside(self, index: Array, length: int) -> Array:
+        return within(index, -length if self.wraps else 0, length - 1)
+
+    def _bounds(self, name: str, index: Any, length: int, axis: int) -> tuple[int, int, str]:
+        if length == 0 and np.size(index) and not self.pads:
+            raise IndexError(f"{self.op}: {name} must be empty, as axis {axis} has size 0")
         low = -length if self.wraps else 0
         problem = (
             f"{name} holds {{value}}, out of range [{low}, {length}) for axis {axis} of size "
             f'{length}; pass mode="fill" or "drop" if such entries are padding'
         )
-        if length == 0 and np.size(index) and not self.pads:
-            raise IndexError(f"{self.op}: {name} must be empty, as axis {axis} has size 0")
-        index, valid = self.require(index, low, length - 1, IndexError, problem)
-        position = as_int32(index)
-        if self.wraps and jnp.issubdtype(index.dtype, jnp.signedinteger):
-            position = jnp.where(position < 0, position + length, position)
-        return position if valid is None else jnp.where(valid, position, length)
+        return low, length - 1, problem
 
     def filled(self, result: Array, valid: Array, fill_value: Array | None) -> Array:
         """`result` with the fill value, or NaN if checks are off, where it is not `valid`."""
@@ -158,6 +173,11 @@ class Checks:
         while self._failures:
             (result,) = PoisonIf()(self._failures.pop(), result)
         return result
+
+
+def _is_one_of_several_shards() -> bool:
+    mesh = jax.sharding.get_abstract_mesh()
+    return any(mesh.shape[name] > 1 for name in mesh.manual_axes)
 
 
 def is_on_host(value: Any) -> bool:

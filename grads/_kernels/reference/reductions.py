@@ -1,6 +1,5 @@
 """Reductions over `axes`, which are kept with size 1."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -10,10 +9,6 @@ from grads._core.powers_of_two import magnitude, unit_factor
 from grads._core.precision import widen
 
 Axes = tuple[int, ...]
-
-
-def integer_range(values: Array) -> Sequence[Array]:
-    return values.min(), values.max()
 
 
 def extreme(x: Array, axes: Axes, largest: bool) -> Array:

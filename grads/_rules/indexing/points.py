@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
+import jax
 from jax import Array
+from jax.core import ShapedArray
+from jax.interpreters import ad
 
-from grads._core.kernel import Target
+from grads._core.check import Check
+from grads._core.kernel import BatchDims, Target
 from grads._core.linear import Indices, Linear
 from grads._core.points import Points, Shape
 from grads._kernels import select
+from grads._rules.guard import Guard, PoisonIf
 
 
 @dataclass(frozen=True)
@@ -19,9 +24,30 @@ class AtPoints(Linear):
     axes: tuple[int, ...]
     in_bounds: bool = False
     unique: bool = False
+    wraps: bool = False
+    check: Check | None = None
 
-    def points(self, shape: Shape, indices: Indices) -> Points:
-        return Points(shape, self.axes, indices, self.in_bounds, self.unique)
+    def at(self, kernel: str, target: Target, shape: Shape, indices: Indices, *rest: Any) -> Any:
+        """Run a kernel of `Points`. For one that does not check its index, a guard comes first."""
+        points = Points(
+            shape, self.axes, indices, self.in_bounds, self.unique, self.wraps, self.check
+        )
+        if (tuned := select.choose(kernel, target, points, *rest)) and tuned.checks_indices:
+            return select.run(kernel, target, points, *rest)
+        if self.check is None:
+            return select.run(kernel, target, points.normalised(), *rest)
+        index, failed = (guard := Guard(self.check)).run(target, *indices)
+        results = select.run(kernel, target, replace(points, indices=[index]).normalised(), *rest)
+        if guard.is_certain(target):
+            return results
+        return jax.tree.map(lambda result: PoisonIf()(failed, result)[0], results)
+
+    def result_types(self, *types: ShapedArray) -> Sequence[Any]:
+        return Linear.result_types(replace(self, check=None), *types)
+
+    def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
+        check = self.check and (self.check if dims[0] is None else self.check.batched())
+        return Linear.batch(replace(self, check=check), args, dims)
 
     def batched(self, size: int) -> Self:
         return replace(self, axes=tuple(axis + 1 for axis in self.axes))
@@ -32,12 +58,12 @@ class Gather(AtPoints):
     broadcasts_operand = True
 
     def forward(self, target: Target, indices: Indices, operands: Sequence[Array]) -> Array:
-        return select.run("gather", target, self.points(operands[0].shape, indices), *operands)
+        return self.at("gather", target, operands[0].shape, indices, *operands)
 
     def backward(
         self, target: Target, indices: Indices, shapes: Sequence[Shape], cotangent: Array
     ) -> Sequence[Array]:
-        return [select.run("gather_adjoint", target, self.points(shapes[0], indices), cotangent)]
+        return [self.at("gather_adjoint", target, shapes[0], indices, cotangent)]
 
 
 @dataclass(frozen=True)
@@ -48,13 +74,19 @@ class ScatterAdd(AtPoints):
     makes_nan = True
 
     def forward(self, target: Target, indices: Indices, operands: Sequence[Array]) -> Array:
-        points = self.points(operands[0].shape, indices)
-        return select.run("scatter", target, points, "add", *operands)
+        return self.at("scatter", target, operands[0].shape, indices, "add", *operands)
 
     def backward(
         self, target: Target, indices: Indices, shapes: Sequence[Shape], cotangent: Array
     ) -> Sequence[Array]:
-        return cotangent, select.run("gather", target, self.points(shapes[0], indices), cotangent)
+        return cotangent, self.at("gather", target, shapes[0], indices, cotangent)
+
+    def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
+        if self.check is None or ad.is_undefined_primal(args[-1]):
+            return super().transpose(cotangents, args)
+        # The cotangent of `x` alone reads no index, so it needs a check of its own.
+        failed = Guard(self.check)(args[0])[1]
+        return [None, *PoisonIf()(failed, ad.instantiate_zeros(cotangents[0])), None]
 
 
 @dataclass(frozen=True)
@@ -64,10 +96,9 @@ class AssignPoints(AtPoints):
     arity = 2
 
     def forward(self, target: Target, indices: Indices, operands: Sequence[Array]) -> Array:
-        points = self.points(operands[0].shape, indices)
-        return select.run("scatter", target, points, "assign", *operands)
+        return self.at("scatter", target, operands[0].shape, indices, "assign", *operands)
 
     def backward(
         self, target: Target, indices: Indices, shapes: Sequence[Shape], cotangent: Array
     ) -> Sequence[Array]:
-        return select.run("assign_adjoint", target, self.points(shapes[0], indices), cotangent)
+        return self.at("assign_adjoint", target, shapes[0], indices, cotangent)

@@ -140,29 +140,45 @@ def _read(
     sharding: Any,
 ) -> Array:
     require_sane_size(checks.op, name, picked_shape(x.shape, [axis], indices.shape))
-    positions = checks.positions(name, indices, x.shape[axis], axis)
+    is_corner = bool(corner_axes(indices.shape, x.shape, axis, broadcast))
+    index, options = look_up(checks, name, indices, x.shape[axis], axis, not is_corner)
 
-    def read(positions: Array, x: Array, fill: Any) -> Array:
-        axes, points = along_axis(positions, x.shape, axis, broadcast)
-        picked = Gather(axes, in_bounds=checks.trusts(indices)).apply(points, x)
-        return checks.filled(picked, positions < x.shape[axis], fill)
+    def read(index: Array, x: Array, fill: Any) -> Array:
+        axes, points = along_axis(index, x.shape, axis, broadcast)
+        picked = Gather(axes, **options).apply(points, x)
+        if options["in_bounds"]:
+            return picked
+        return checks.filled(picked, checks.is_inside(index, x.shape[axis]), fill)
 
-    specs = enumerate(zip(spec_of(positions), spec_of(x), strict=True))
+    specs = enumerate(zip(spec_of(index), spec_of(x), strict=True))
     whole = [a != axis and (broadcast or n == x.shape[a]) for a, n in enumerate(indices.shape)]
     usual = first_use(*(own or (of_x if whole[a] else None) for a, (own, of_x) in specs))
-    return with_result_sharding(read, usual if sharding is None else sharding, positions, x, fill)
+    return with_result_sharding(read, usual if sharding is None else sharding, index, x, fill)
+
+
+def look_up(
+    checks: Checks, name: str, index: Any, length: int, axis: int, in_kernel: bool
+) -> tuple[Array, dict[str, Any]]:
+    """An index and its kernel's options. Only a linear kernel of one index checks it itself."""
+    if in_kernel:
+        return checks.lookup(name, index, length, axis)
+    return checks.positions(name, index, length, axis), {"in_bounds": checks.trusts(index)}
+
+
+def corner_axes(index_shape: Shape, shape: Shape, axis: int, broadcast: bool) -> list[int]:
+    """The other axes on which an index that does not broadcast covers only the start."""
+    sizes = enumerate(zip(index_shape, shape, strict=True))
+    return [a for a, (own, size) in sizes if a != axis and not broadcast and own != size]
 
 
 def along_axis(
-    positions: Array, shape: Shape, axis: int, broadcast: bool
+    index: Array, shape: Shape, axis: int, broadcast: bool
 ) -> tuple[tuple[int, ...], tuple[Array, ...]]:
     """The axes and indices of the points; without `broadcast` they lie in the leading corner."""
-    points = {
-        a: positions if a == axis else positions_along(a, len(shape), size)
-        for a, size in enumerate(positions.shape)
-        if a == axis or (not broadcast and size != shape[a])
-    }
-    return tuple(points), tuple(points.values())
+    axes = tuple(sorted([axis, *corner_axes(index.shape, shape, axis, broadcast)]))
+    return axes, tuple(
+        index if a == axis else positions_along(a, len(shape), index.shape[a]) for a in axes
+    )
 
 
 def require_aligned(

@@ -20,7 +20,13 @@ from jaxops._checks.runtime import Checks, index_policy
 from jaxops._checks.shapes import aligned_shape, require_sane_size
 from jaxops._checks.sharding import sharded_like
 from jaxops._checks.signature import axis_before_index, public_op
-from jaxops._ops.indexing.gather import along_axis, index_along, require_aligned
+from jaxops._ops.indexing.gather import (
+    along_axis,
+    corner_axes,
+    index_along,
+    look_up,
+    require_aligned,
+)
 
 REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
 _REDUCIBLE = {"assign": _dtypes.MOVABLE, "amax": _dtypes.REAL, "amin": _dtypes.REAL}
@@ -125,20 +131,21 @@ def _index_add(checks: Checks, index: Any, x: Array, value: Any, alpha: Any, axi
             f"{checks.op}: value must have the selected shape {shape}, got {value.shape}; "
             "expand it, or use index_put, which broadcasts"
         )
-    positions = checks.positions("index", indices, (x.shape or (1,))[axis], axis)
+    length = (x.shape or (1,))[axis]
+    indices, options = checks.lookup("index", indices, length, axis)
 
-    def add(x: Array, positions: Array, value: Array, alpha: Any) -> Array:
+    def add(x: Array, indices: Array, value: Array, alpha: Any) -> Array:
         updates = value.astype(x.dtype).reshape(shape)
         if alpha is not None:
-            if not checks.trusts(index):  # a dropped NaN must not reach the gradient of alpha
-                is_kept = positions < jnp.atleast_1d(x).shape[axis]
+            if not options["in_bounds"]:  # a dropped NaN must not reach the gradient of alpha
+                is_kept = checks.is_inside(indices, length)
                 updates = jnp.where(is_kept, updates, jnp.zeros((), x.dtype))
             updates = widen(updates) * alpha
-        scatter = ScatterAdd((axis,), in_bounds=checks.trusts(index))
-        total = scatter.apply([positions], jnp.atleast_1d(x).astype(updates.dtype), updates)
+        scatter = ScatterAdd((axis,), **options)
+        total = scatter.apply([indices], jnp.atleast_1d(x).astype(updates.dtype), updates)
         return total.astype(x.dtype).reshape(x.shape)
 
-    return sharded_like(add, x, positions, jnp.asarray(value), alpha)
+    return sharded_like(add, x, indices, jnp.asarray(value), alpha)
 
 
 @checked_jit(operands=2)
@@ -165,16 +172,18 @@ def _put_along_axis(
             f"{op}: with broadcast=False, values must be one number or at least as large as "
             f"indices {shape} on every axis, got shape {values.shape}"
         )
-    positions = checks.positions("indices", indices, full[axis], axis)
+    is_linear = reduce == "assign" or (reduce == "add" and include_self)
+    in_kernel = is_linear and not corner_axes(indices.shape, full, axis, broadcast)
+    positions, options = look_up(checks, "indices", indices, full[axis], axis, in_kernel)
 
     def put(arr: Array, positions: Array, values: Array) -> Array:
         axes, points = along_axis(positions, full, axis, broadcast)
         x, values = arr.reshape(full), values.astype(arr.dtype)
         if not broadcast and values.size != 1:
             values = lax.slice(values, [0] * len(shape), shape)
-        if reduce == "assign":
-            assign = AssignPoints(axes, in_bounds=checks.trusts(indices))
-            result = assign.apply(points, x, broadcast_to(values, shape))
+        if is_linear:
+            write = (AssignPoints if reduce == "assign" else ScatterAdd)(axes, **options)
+            result = write.apply(points, x, broadcast_to(values, shape))
         else:
             updates = broadcast_to(widen(values), shape)
             result = _reduce(reduce, include_self, axis, axes, points, widen(x), updates)

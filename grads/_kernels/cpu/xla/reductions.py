@@ -1,7 +1,6 @@
 """Reductions in fewer passes."""
 
 import math
-from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,17 +11,6 @@ from grads._kernels.reference.reductions import Axes, Moments, real_inner
 
 # The mean's rounding error matters once the mean is this many standard deviations from zero.
 MAX_PLAIN_OFFSET = 128
-
-
-def integer_range(values: Array) -> Sequence[Array]:
-    """A variadic reduce makes one vectorised pass."""
-    limits = jnp.iinfo(values.dtype)
-    return lax.reduce(
-        (values, values),
-        (np.array(limits.max, values.dtype), np.array(limits.min, values.dtype)),
-        lambda a, b: (lax.min(a[0], b[0]), lax.max(a[1], b[1])),
-        range(values.ndim),
-    )
 
 
 def count_ties(x: Array, axes: Axes, extreme: Array) -> Array:

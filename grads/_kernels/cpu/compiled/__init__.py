@@ -1,0 +1,1 @@
+"""Kernels that Numba compiles and XLA calls. Only `bridge` and `loops` import Numba."""

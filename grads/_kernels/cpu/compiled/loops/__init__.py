@@ -1,0 +1,1 @@
+"""The code that Numba compiles. Each loop does one piece of a call, on whichever thread."""

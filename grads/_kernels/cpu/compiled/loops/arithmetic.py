@@ -1,0 +1,79 @@
+"""Half precision, which Numba lacks on CPU, and the ways to combine an update with an element."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from grads._kernels.cpu.compiled.loops.memory import inlined
+
+
+@inlined
+def _float_from_bits(bits: int) -> Any:
+    return np.uint32(bits).view(np.float32)
+
+
+@inlined
+def _bits_of(x: Any) -> Any:
+    return np.float32(x).view(np.uint32)
+
+
+@inlined
+def _from_bfloat16(bits: Any) -> Any:
+    return _float_from_bits(bits << 16)
+
+
+@inlined
+def _to_bfloat16(x: Any) -> Any:
+    bits = _bits_of(x)
+    nearest_even = np.uint32(bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.uint16(nearest_even if x == x else 0x7FC0)
+
+
+@inlined
+def _from_float16(bits: Any) -> Any:
+    size = np.int32(bits & 0x7FFF)
+    # A subnormal number goes through an integer, as XLA's threads flush float32's to zero.
+    subnormal = _bits_of(np.float32(size) * np.float32(2.0**-24))
+    normal = np.uint32((size << 13) + ((224 if size >= 0x7C00 else 112) << 23))
+    return _float_from_bits((subnormal if size < 0x400 else normal) | (bits & 0x8000) << 16)
+
+
+@inlined
+def _to_float16(x: Any) -> Any:
+    size = np.int32(_bits_of(x) & 0x7FFFFFFF)
+    # Adding 1/2 lines a subnormal result up with the last bits, and rounds it.
+    subnormal = np.int32(_bits_of(abs(x) + np.float32(0.5)) - (126 << 23))
+    normal = np.int32(min(size - (112 << 23) + 0xFFF + (size >> 13 & 1) >> 13, 0x7C00))
+    bits = 0x7E00 if x != x else subnormal if size < 113 << 23 else normal
+    return np.uint16(bits | _bits_of(x) >> 16 & 0x8000)
+
+
+@inlined
+def _unchanged(x: Any) -> Any:
+    return x
+
+
+class Format(NamedTuple):
+    """How a dtype lies in memory, and what it is computed in."""
+
+    stored: Any
+    working: Any
+    widen: Any = _unchanged
+    narrow: Any = _unchanged
+
+    @staticmethod
+    def of(dtype: str) -> "Format":
+        if dtype == "bfloat16":
+            return Format(np.uint16, np.float32, _from_bfloat16, _to_bfloat16)
+        if dtype == "float16":
+            return Format(np.uint16, np.float32, _from_float16, _to_float16)
+        return Format(np.dtype(dtype).type, np.dtype(dtype).type)
+
+
+COMBINERS = {
+    "assign": inlined(lambda element, update: update),
+    "add": inlined(lambda element, update: element + update),
+    "mul": inlined(lambda element, update: element * update),
+    "max": inlined(lambda old, new: new if (new > old) | (new != new) else old),
+    "min": inlined(lambda old, new: new if (new < old) | (new != new) else old),
+}

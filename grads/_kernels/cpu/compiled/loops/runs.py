@@ -1,0 +1,89 @@
+"""Repetition by counts, and the sums of its runs. No count leads outside a buffer."""
+
+from typing import Any
+
+import numpy as np
+
+from grads._kernels.cpu.compiled import plans
+from grads._kernels.cpu.compiled.loops.arithmetic import Format
+from grads._kernels.cpu.compiled.loops.frame import DONE, PLAN, buffer, divide_up, plan_of, share
+from grads._kernels.cpu.compiled.loops.memory import clear, inlined, span_at, stack_array
+
+SHORT = 8  # a run of scalars up to this long is done whole, as a branch on it would be mispredicted
+CHUNK = 256  # sums that are kept at a time
+_sums = stack_array(2 * CHUNK)
+
+
+@inlined
+def _total(counts: Any, start: int, end: int) -> int:
+    total = 0
+    for k in range(start, end):
+        total += max(counts[k], 0)
+    return total
+
+
+def build(action: str, dtype: str) -> Any:
+    """The buffers are (counts, x; copies) to "repeat", and (counts, copies; x) to "sum"."""
+    stored, working, widen, narrow = Format.of(dtype)
+    repeats = action == "repeat"
+
+    @inlined
+    def repeat(x: Any, at: int, copies: Any, to: int, count: int, room: int, width: int) -> None:
+        if width == 1 and count <= SHORT <= room:
+            value = x[at]
+            for k in range(SHORT):  # the next runs overwrite the surplus
+                copies[to + k] = value
+        else:
+            for k in range(count):
+                for w in range(width):
+                    copies[to + k * width + w] = x[at + w]
+
+    @inlined
+    def add_up(x: Any, at: int, copies: Any, to: int, count: int, room: int, width: int) -> None:
+        if width == 1:
+            total = zero = working(0)
+            if count <= SHORT <= room:
+                for k in range(SHORT):
+                    term = widen(copies[to + k])
+                    total += term if k < count else zero
+            else:
+                for k in range(count):
+                    total += widen(copies[to + k])
+            x[at] = narrow(total)
+            return
+        sums = span_at(_sums(), CHUNK, working)
+        for first in range(0, width, CHUNK):
+            chunk = min(CHUNK, width - first)
+            clear(sums, 0, chunk)
+            for k in range(count):
+                for w in range(chunk):
+                    sums[w] += widen(copies[to + k * width + first + w])
+            for w in range(chunk):
+                x[at + first + w] = narrow(sums[w])
+
+    one_run = repeat if repeats else add_up
+
+    def loop(frame: Any, piece: int, pieces: int) -> int:
+        plan, counts = plan_of(frame, PLAN, plans.RUNS), buffer(frame, 0, np.int32)
+        x, copies = (
+            buffer(frame, 1 if repeats else 2, stored),
+            buffer(frame, 2 if repeats else 1, stored),
+        )
+        length, size, width = plan.length, plan.size, plan.width
+        shares = divide_up(pieces, plan.outer)
+        for tile in range(*share(plan.outer * shares, piece, pieces)):
+            o, row = tile // shares, tile // shares // plan.count_repeat % plan.count_rows * length
+            first, last = share(length, tile % shares, shares)
+            done, end = min(_total(counts, row, row + first), size), size
+            if tile % shares < shares - 1:
+                end = min(done + _total(counts, row + first, row + last), size)
+            for i in range(first, last):
+                count = min(max(counts[row + i], 0), end - done)
+                at, to = (o * length + i) * width, (o * size + done) * width
+                one_run(x, at, copies, to, count, end - done, width)
+                done += count
+            if repeats:
+                clear(copies, (o * size + done) * width, (end - done) * width)
+        return DONE
+
+    return loop

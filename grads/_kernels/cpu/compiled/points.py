@@ -1,0 +1,155 @@
+"""Gather and scatter as calls of one loop on an (outer, axis, inner) view."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from grads._core.check import Check
+from grads._core.points import Points, Shape, positions_along
+from grads._core.precision import widened_dtype
+from grads._kernels.cpu.compiled import guard, plans
+from grads._kernels.cpu.compiled.launch import as_words, carrier, launch
+
+# Short rows are grouped into tiles of this many bytes, which stay in the first-level cache.
+GROUP_BYTES = 2**14
+# A tile of the table that is visited at random should stay in the second-level cache.
+TILE_BYTES = 2**19
+CACHE_LINE = 64
+
+
+def gather(points: Points, x: Array) -> Array:
+    return _launch(points, "gather", carrier(x.dtype), [x], [points.picked_shape])[0]
+
+
+def gather_adjoint(points: Points, cotangent: Array) -> Array:
+    return _reduce(points, "add", None, cotangent)
+
+
+def scatter(points: Points, reduction: str, x: Array, updates: Array) -> Array:
+    return _reduce(points, reduction, x, updates)
+
+
+def assign_adjoint(points: Points, cotangent: Array) -> Sequence[Array]:
+    shapes = [points.shape, points.picked_shape]
+    return _launch(points, "extract", carrier(cotangent.dtype), [cotangent], shapes)
+
+
+def _reduce(points: Points, reduction: str, x: Array | None, updates: Array) -> Array:
+    """`x` is None for zeros, which each tile then writes just before it adds to them."""
+    dtype, operands = updates.dtype, [updates] if x is None else [x, updates]
+    if dtype.kind == "b":
+        reduction = {"add": "max", "mul": "min"}.get(reduction, reduction)
+    # Sums and products of integers have the same bits whether they are signed or not.
+    wraps_around = dtype.kind == "i" and reduction in ("add", "mul")
+    name = (
+        carrier(dtype) if reduction == "assign" or dtype.kind == "b" or wraps_around else dtype.name
+    )
+    if name.startswith("float8"):
+        wide = _reduce(points, reduction, x if x is None else x.astype("f4"), updates.astype("f4"))
+        return wide.astype(dtype)
+    return _launch(points, reduction, name, operands, [points.shape], zeroes=x is None)[0]
+
+
+def _launch(
+    points: Points,
+    action: str,
+    dtype_name: str,
+    operands: Sequence[Array],
+    shapes: Sequence[Shape],
+    zeroes: bool = False,
+) -> Sequence[Array]:
+    dtype = operands[0].dtype
+    index, check, view = _view(points)
+    is_half = dtype_name in ("float16", "bfloat16")
+    itemsize = widened_dtype(dtype).itemsize if is_half else dtype.itemsize
+    tiling, work = _tiling(view, itemsize, action == "gather", zeroes or is_half)
+    return launch(
+        ("points", action, dtype_name, f"int{8 * index.itemsize}"),
+        plans.encode(plans.POINTS, **view, **tiling, zeroes=zeroes),
+        [index, *operands],
+        [(shape, dtype) for shape in shapes],
+        in_place=None if action == "gather" or zeroes else 1,
+        check=check,
+        **work,
+    )
+
+
+def _view(points: Points) -> tuple[Array, Check | None, dict[str, int]]:
+    """One index, its check and the sizes of `plans.POINTS`. Usual calls keep their own index."""
+    shape, picked, index_shape = points.shape, points.picked_shape, points.index_shape
+    # Axes along which picks can meet in one element become the one indexed axis.
+    merged = [a for a in range(len(shape)) if a in points.axes or shape[a] != picked[a]]
+    first, end = merged[0], merged[-1] + 1
+    varying = [a for a in range(end, len(shape)) if index_shape[a] != 1]
+    if varying and index_shape[end:] != shape[end:]:  # lanes and rows do not mix
+        end = varying[-1] + 1
+    length, count = math.prod(shape[first:end]), math.prod(picked[first:end])
+    index, check = as_words(points.indices[0]), points.check
+    wrap = length if points.wraps and index.dtype.kind == "i" else 0
+    if (
+        len(points.axes) > 1
+        or length != shape[points.axes[0]]
+        or index_shape[first:end] != picked[first:end]
+    ):
+        if check:
+            guard.report(check, index, partitioned=False, can_raise=True)
+        index, check, wrap = _flat_index(points, first, end), None, 0
+    index, rows, repeat = row_pattern(index, shape[:first])
+    inner = math.prod(shape[end:])
+    lanes = inner if math.prod(index_shape[end:]) > 1 else 1
+    sizes = {"outer": math.prod(shape[:first]), "length": length, "count": count, "wrap": wrap}
+    sizes |= {"lanes": lanes, "width": inner // lanes, "index_rows": rows, "index_repeat": repeat}
+    return index, check, sizes
+
+
+def row_pattern(index: Array, outer: Shape) -> tuple[Array, int, int]:
+    """`index`, its number of rows, and for how many rows of `outer` on end each one serves."""
+    varying = [axis for axis in range(len(outer)) if index.shape[axis] != 1]
+    first, end = (varying[0], varying[-1] + 1) if varying else (0, 0)
+    index = jnp.broadcast_to(index, (*index.shape[:first], *outer[first:end], *index.shape[end:]))
+    return index, math.prod(outer[first:end]), math.prod(outer[end:])
+
+
+def _flat_index(points: Points, first: int, end: int) -> Array:
+    """Positions in axes `first` to `end` taken as one; -1 for a point that is out of range."""
+    points, shape = replace(points.normalised(), in_bounds=False), points.shape
+    given = dict(zip(points.axes, points.indices, strict=True))
+    with jax.enable_x64(True):  # for this kernel's own arithmetic only
+        dtype = "int32" if math.prod(shape[first:end]) < 2**31 else "int64"
+        flat = jnp.zeros((1,) * len(shape), dtype)
+        for axis in range(first, end):
+            own = given.get(axis, positions_along(axis, len(shape), shape[axis]))
+            flat = flat * shape[axis] + own.astype(dtype)
+        return points.where_inside(flat, -1)
+
+
+def _tiling(
+    view: dict[str, int], itemsize: int, gathers: bool, sweeps: bool
+) -> tuple[dict[str, Any], dict[str, int]]:
+    """How to cut a call up. `sweeps` says that the loop passes over the whole table."""
+    outer, length, count, lanes = (view[name] for name in ("outer", "length", "count", "lanes"))
+    row_bytes = lanes * view["width"] * itemsize
+    table_bytes, picked_bytes = length * row_bytes, count * row_bytes
+    # A pick at random costs about as much as streaming half a cache line.
+    slab_work = count * max(row_bytes, lanes * CACHE_LINE // 2) + table_bytes * sweeps
+    strip, packs, least_shares = lanes, False, 1
+    if lanes > 1 and table_bytes > TILE_BYTES and 4 * count >= length:
+        # A strip of a wide table maps to few cache sets, so it is copied out.
+        per_line = CACHE_LINE // itemsize
+        strip = min(max(TILE_BYTES // (length * CACHE_LINE), 1) * per_line, lanes)
+        packs = strip < lanes and length * strip * itemsize <= 8 * TILE_BYTES
+        strip = strip if packs else lanes
+    elif lanes == 1 and sweeps:
+        # Each share reads the whole index, which must stay cheap beside the rest.
+        least_shares = min(table_bytes // TILE_BYTES, slab_work // (count * 2 * CACHE_LINE))
+    group = max(GROUP_BYTES // max(table_bytes, picked_bytes), 1)
+    tiling = {"group": group, "strip": strip, "packs": packs, "least_shares": max(least_shares, 1)}
+    work = {"work": outer * slab_work}
+    if not gathers and outer * (lanes // strip) < 8 and least_shares < 8:
+        work["pieces_per_thread"] = 1
+    return tiling, work
