@@ -13,7 +13,7 @@ MAX_PROGRAMS = 512
 _programs: Counter[Any] = Counter()
 
 
-def bounded_jit(*static: int) -> Callable[[Callable[..., Any]], Any]:
+def bounded_jit(*static: int, inline: bool = False) -> Callable[[Callable[..., Any]], Any]:
     """`jax.jit` with these static arguments.
 
     When all such functions hold too many programs, the one that holds most forgets its own.
@@ -29,7 +29,7 @@ def bounded_jit(*static: int) -> Callable[[Callable[..., Any]], Any]:
             _programs[compiled] += 1
             return function(*args)
 
-        compiled = jax.jit(counted, static_argnums=static)
+        compiled = jax.jit(counted, static_argnums=static, inline=inline)
         return compiled
 
     return decorate

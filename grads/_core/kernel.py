@@ -33,6 +33,7 @@ class Target:
     symbolic: bool = False  # some sizes are unknown, as under `jax.export`
     exported: bool = False
     can_raise: bool = True  # an error in a host callback stops the program; a TPU may run on
+    operand_is_kept: bool = False  # the array that the kernel updates cannot be overwritten
 
     @property
     def tuned(self) -> bool:
@@ -117,6 +118,18 @@ class HostCall(Kernel):
         )[0]
 
 
+def is_kept_by_caller(value: Any) -> bool:
+    """Whether an MLIR value is an argument of the whole program that was not donated."""
+    if not isinstance(value.owner, mlir.ir.Block):
+        return False
+    function = value.owner.owner.operation
+    if function.name != "func.func" or function.attributes["sym_name"].value != "main":
+        return False
+    notes = function.attributes["arg_attrs"] if "arg_attrs" in function.attributes else None
+    own = notes[mlir.ir.BlockArgument(value).arg_number] if notes else ()
+    return "tf.aliasing_output" not in own and "jax.buffer_donor" not in own
+
+
 def batch_first(args: Sequence[Array], dims: BatchDims) -> tuple[int, list[Array]]:
     """The size of a `vmap` batch, and each array with it in front; with 1 there if it is shared."""
     pairs = list(zip(args, dims, strict=True))
@@ -183,5 +196,6 @@ _kernel_p.def_abstract_eval(lambda *types, kernel, forced: kernel.result_types(*
 batching.fancy_primitive_batchers[_kernel_p] = _rule(_batch)
 ad.primitive_jvps[_kernel_p] = _rule(lambda kernel, args, dots: kernel.jvp(args, dots))
 ad.primitive_transposes[_kernel_p] = _rule(lambda kernel, bars, *args: kernel.transpose(bars, args))
-mlir.register_lowering(_kernel_p, _rule(partial(_lower, False)))
-mlir.register_lowering(_kernel_p, _rule(partial(_lower, True)), platform="cpu")
+# A cached lowering would not see where an operand comes from, and would share a TPU's callbacks.
+mlir.register_lowering(_kernel_p, _rule(partial(_lower, False)), cacheable=False)
+mlir.register_lowering(_kernel_p, _rule(partial(_lower, True)), platform="cpu", cacheable=False)

@@ -6,7 +6,7 @@ The transpose of a transpose is the kernel again, which gives every higher order
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,7 +15,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import ad
 
-from grads._core.kernel import BatchDims, Kernel, Target, batch_first, vary_together
+from grads._core.kernel import (
+    BatchDims,
+    Kernel,
+    Target,
+    batch_first,
+    is_kept_by_caller,
+    vary_together,
+)
 from grads._core.points import Shape
 
 Indices = tuple[Array, ...]
@@ -51,6 +58,10 @@ class Linear(Kernel):
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         return [_with_rule(self, target, *self.split(args))]
+
+    def lower(self, target: Target, context: Any, *values: Any) -> Any:
+        is_kept = is_kept_by_caller(values[-self.arity])
+        return super().lower(replace(target, operand_is_kept=is_kept), context, *values)
 
     def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
         directions = map(ad.instantiate_zeros, self.split(tangents)[1])

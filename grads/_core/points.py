@@ -7,7 +7,7 @@ and broadcast with each other; on the other axes they also broadcast with the op
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -31,12 +31,13 @@ class Points:
     unique: bool = False  # the caller knows that no element is picked twice
     wraps: bool = False  # a negative index counts from the end
     check: Check | None = None  # on the one index, if there is only one
+    is_kept: bool = False  # a write cannot be in place, so it may as well copy as it goes
 
     def normalised(self) -> "Points":
         """With int32 positions from the front and no check, which is what jax.numpy takes."""
         pairs = zip(self.axes, self.indices, strict=True)
         indices = [as_positions(index, self.shape[axis], self.wraps) for axis, index in pairs]
-        return Points(self.shape, self.axes, indices, self.in_bounds, self.unique)
+        return replace(self, indices=indices, wraps=False, check=None)
 
     @property
     def index_shape(self) -> Shape:
@@ -98,6 +99,7 @@ class Block:
     starts: Sequence[Array | int]
     steps: Sequence[int]
     shape: Shape
+    is_kept: bool = False  # as in `Points`
 
     @property
     def spans(self) -> Shape:

@@ -59,9 +59,12 @@ class PoisonIf(Kernel):
     """Takes a flag and an array. If the flag is set, the array and its derivatives are poison."""
 
     makes_nan: ClassVar[bool] = False
+    guard: Guard  # which gave the flag
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         failed, x = args
+        if self.guard.is_certain(target):
+            return [x]
         # A select would pass over all of a large array that was updated in place.
         return [lax.cond(failed, lambda x: jnp.full_like(x, poison(x.dtype)), lambda x: x, x)]
 

@@ -47,7 +47,9 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
             return on_key_data(checked, *args[:operands])
 
         run.__name__ = function.__name__.lstrip("_")
-        compiled = bounded_jit(0, *range(first_static, function.__code__.co_argcount))(run)
+        static = range(first_static, function.__code__.co_argcount)
+        # Inlined into the caller's program, a kernel can tell whether it may overwrite its operand.
+        compiled = bounded_jit(0, *static, inline=True)(run)
 
         def staged(policy: Policy, index: Any, *args: Any) -> Array:
             # No Python frame is left when compiled code fails, so the message holds the caller's.

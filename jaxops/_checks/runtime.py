@@ -85,7 +85,7 @@ class Checks:
         self.pads = policy.mode in ("fill", "drop")
         self._policy, self._holds_keys = policy, holds_keys
         self._raises = policy.mode == "raise"
-        self._failures: list[Array] = []
+        self._failures: list[tuple[Guard, Array]] = []
         self._of_this_shard: list[tuple[Check, Array]] = []
 
     def strict(self) -> "Checks":
@@ -115,9 +115,12 @@ class Checks:
         if _is_one_of_several_shards():
             self._of_this_shard.append((replace(check, alone=True), values))
             return clipped(values, low, high), None
-        values, failed = Guard(check)(values)
-        self._failures.append(failed)
-        return values, None
+        return self._guarded(check, values), None
+
+    def _guarded(self, check: Check, values: Array) -> Array:
+        values, failed = (guard := Guard(check))(values)
+        self._failures.append((guard, failed))
+        return values
 
     def trusts(self, values: Any) -> bool:
         """Whether `values` need no masking once they have been through `require`."""
@@ -169,9 +172,10 @@ class Checks:
             # A shard that raises leaves the others waiting at their next collective, so it does
             # that only where the alternative is a plausible result.
             raises = self._holds_keys or not has_poison(result.dtype)
-            self._failures.append(Guard(replace(check, raises=raises))(values)[1])
+            self._guarded(replace(check, raises=raises), values)
         while self._failures:
-            (result,) = PoisonIf()(self._failures.pop(), result)
+            guard, failed = self._failures.pop()
+            (result,) = PoisonIf(guard)(failed, result)
         return result
 
 

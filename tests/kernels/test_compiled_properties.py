@@ -69,7 +69,9 @@ def any_points(draw, may_grow, index_dtypes):
     ]
     assume(np.prod(np.maximum(shape, index_shape)) < 10**5)
     indices = [any_integers(dtype, draw(seeds), shape[axis], *index_shape) for axis in axes]
-    return Points(shape, tuple(axes), indices, wraps=draw(st.booleans()))
+    return Points(
+        shape, tuple(axes), indices, wraps=draw(st.booleans()), is_kept=draw(st.booleans())
+    )
 
 
 def index_dtypes(dtype):
@@ -126,15 +128,15 @@ def test_scatters_and_the_adjoint_of_assignment(dtype, data):
 
 
 @dtypes
-@given(shape=shapes, data=st.data())
-def test_block_and_its_adjoint(dtype, shape, data):
+@given(shape=shapes, is_kept=st.booleans(), data=st.data())
+def test_block_and_its_adjoint(dtype, shape, is_kept, data):
     steps = [data.draw(st.integers(1, 3)) for _ in shape]
     starts = [data.draw(st.integers(0, size - 1)) for size in shape]
     most = [len(range(*bounds)) for bounds in zip(starts, shape, steps, strict=True)]
     counts = tuple(data.draw(st.sampled_from([n, n, (n + 1) // 2])) for n in most)
 
     def both(starts, x, value):
-        at = Block(starts, steps, counts)
+        at = Block(starts, steps, counts, is_kept)
         return [
             (m.write_block(at, x, value), m.block_adjoint(at, x)) for m in (block, reference_block)
         ]

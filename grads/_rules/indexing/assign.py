@@ -51,14 +51,16 @@ class AssignBlock(Linear):
         x, value = operands
         if points := self._as_points(indices, x.shape, value.shape):
             return select.run("scatter", target, points, "assign", x, value)
-        return select.run("write_block", target, self._block(indices, value.shape), x, value)
+        block = self._block(indices, value.shape, target.operand_is_kept)
+        return select.run("write_block", target, block, x, value)
 
     def backward(
         self, target: Target, indices: Indices, shapes: Sequence[Shape], cotangent: Array
     ) -> Sequence[Array]:
         if points := self._as_points(indices, *shapes):
             return select.run("assign_adjoint", target, points, cotangent)
-        return select.run("block_adjoint", target, self._block(indices, shapes[1]), cotangent)
+        block = self._block(indices, shapes[1], target.operand_is_kept)
+        return select.run("block_adjoint", target, block, cotangent)
 
     def batched(self, size: int) -> "AssignBlock":
         return AssignBlock((0, *self.starts), (1, *self.steps))
@@ -70,8 +72,10 @@ class AssignBlock(Linear):
         given = iter(traced)
         return [next(given) if start is None else start for start in self.starts]
 
-    def _block(self, indices: Indices, shape: Shape) -> Block:
-        return Block(self._starts(start.reshape(()) for start in indices), self.steps, shape)
+    def _block(self, indices: Indices, shape: Shape, is_kept: bool = False) -> Block:
+        return Block(
+            self._starts(start.reshape(()) for start in indices), self.steps, shape, is_kept
+        )
 
     def _as_points(self, indices: Indices, shape: Shape, counts: Shape) -> Points | None:
         """Blocks that start at different places in a batch are no block together."""

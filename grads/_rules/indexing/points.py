@@ -29,18 +29,14 @@ class AtPoints(Linear):
 
     def at(self, kernel: str, target: Target, shape: Shape, indices: Indices, *rest: Any) -> Any:
         """Run a kernel of `Points`. For one that does not check its index, a guard comes first."""
-        points = Points(
-            shape, self.axes, indices, self.in_bounds, self.unique, self.wraps, self.check
-        )
+        points = Points(shape, indices=indices, is_kept=target.operand_is_kept, **vars(self))
         if (tuned := select.choose(kernel, target, points, *rest)) and tuned.checks_indices:
             return select.run(kernel, target, points, *rest)
         if self.check is None:
             return select.run(kernel, target, points.normalised(), *rest)
         index, failed = (guard := Guard(self.check)).run(target, *indices)
         results = select.run(kernel, target, replace(points, indices=[index]).normalised(), *rest)
-        if guard.is_certain(target):
-            return results
-        return jax.tree.map(lambda result: PoisonIf()(failed, result)[0], results)
+        return jax.tree.map(lambda result: PoisonIf(guard).run(target, failed, result)[0], results)
 
     def result_types(self, *types: ShapedArray) -> Sequence[Any]:
         return Linear.result_types(replace(self, check=None), *types)
@@ -85,8 +81,8 @@ class ScatterAdd(AtPoints):
         if self.check is None or ad.is_undefined_primal(args[-1]):
             return super().transpose(cotangents, args)
         # The cotangent of `x` alone reads no index, so it needs a check of its own.
-        failed = Guard(self.check)(args[0])[1]
-        return [None, *PoisonIf()(failed, ad.instantiate_zeros(cotangents[0])), None]
+        guard, cotangent = Guard(self.check), ad.instantiate_zeros(cotangents[0])
+        return [None, *PoisonIf(guard)(guard(args[0])[1], cotangent), None]
 
 
 @dataclass(frozen=True)

@@ -46,15 +46,18 @@ def _launch(
 ) -> Sequence[Array]:
     x = operands[0]
     axes = _axes(block, x.shape)
-    counts, strides = zip(*[(1, 1)] * (plans.MAX_BLOCK_RANK - len(axes)), *axes, strict=True)
+    counts, strides = zip(*[(1, x.size)] * (plans.MAX_BLOCK_RANK - len(axes)), *axes, strict=True)
     reach = 1 + sum((count - 1) * stride for count, stride in axes)
     with jax.enable_x64(True):  # offsets have 64 bits
         starts = [jnp.asarray(start).astype("int64") for start in block.starts]
         return launch(
             ("block", action, carrier(x.dtype)),
-            plans.encode(plans.BLOCK, reach=reach, counts=counts, strides=strides),
+            plans.encode(
+                plans.BLOCK, reach=reach, copies=block.is_kept, counts=counts, strides=strides
+            ),
             [sum(map(mul, starts, _strides(x.shape))), *operands],
             [(shape, x.dtype) for shape in shapes],
-            work=2 * math.prod(counts) * min(strides[-1] * x.itemsize, 64),
-            in_place=1,
+            work=2 * math.prod(counts) * min(strides[-1] * x.itemsize, 64)
+            + block.is_kept * x.nbytes,
+            in_place=None if block.is_kept else 1,
         )

@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import importlib
 import logging
+import os
 import threading
 import types
 from collections.abc import Callable
@@ -17,7 +18,7 @@ import numpy as np
 
 from grads._kernels.cpu.compiled import abi
 from grads._kernels.cpu.compiled.loops import handler
-from grads._kernels.cpu.compiled.loops.memory import OPTIONS, inlined, struct_at
+from grads._kernels.cpu.compiled.loops.memory import OPTIONS, spliced, struct_at
 
 _LOOP: Any = None  # each compiled copy of `_entry` has its own
 
@@ -62,6 +63,10 @@ llvm.add_symbol(handler.REGISTRY_SYMBOL, _registry.ctypes.data)
 _helper, _handler = (_compiled(f, f.__name__) for f in (handler.helper, handler.handler))
 _registry["helper"], _registry["no_memory"] = _helper.address, ctypes.addressof(_NO_MEMORY)
 _registry["log"] = ctypes.cast(_log, ctypes.c_void_p).value
+_give_way = (
+    ctypes.cdll.kernel32.SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
+)
+_registry["give_way"] = ctypes.cast(_give_way, ctypes.c_void_p).value
 _loops: dict[str, Any] = {}
 _lock = threading.Lock()
 
@@ -78,7 +83,7 @@ def load(module: str, *variant: str) -> tuple[str, int]:
     with _lock:
         if name not in _loops:
             loop = importlib.import_module(f"{__package__}.loops.{module}").build(*variant)
-            slot, compiled = len(_loops), _compiled(_entry, name, _LOOP=inlined(loop))
+            slot, compiled = len(_loops), _compiled(_entry, name, _LOOP=spliced(loop))
             _registry["loops"][slot], _registry["numbers"][slot] = compiled.address, number
             _loops[name] = compiled
             announce(name)

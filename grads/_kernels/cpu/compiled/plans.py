@@ -39,6 +39,7 @@ POINTS = _integers(
     "index_repeat",
     "wrap",  # added to a negative index
     "zeroes",  # the table starts as zeros, whatever it holds
+    "copies",  # or as a copy of the operand after the index; otherwise it is that operand
     "group",  # rows of `outer` in one tile
     "strip",  # lanes in one tile
     "least_shares",  # tiles along the indexed axis
@@ -46,7 +47,9 @@ POINTS = _integers(
 )
 
 # A block of `counts` elements that lie `strides` apart in a flat array. Unused axes come first.
-BLOCK = _integers("reach", counts=(np.int64, MAX_BLOCK_RANK), strides=(np.int64, MAX_BLOCK_RANK))
+BLOCK = _integers(
+    "reach", "copies", counts=(np.int64, MAX_BLOCK_RANK), strides=(np.int64, MAX_BLOCK_RANK)
+)
 
 # Elements of (outer, length, width) and copies of (outer, size, width). Row `o` goes with row
 # `o // count_repeat % count_rows` of the counts.

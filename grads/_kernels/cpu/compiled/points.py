@@ -67,13 +67,15 @@ def _launch(
     index, check, view = _view(points)
     is_half = dtype_name in ("float16", "bfloat16")
     itemsize = widened_dtype(dtype).itemsize if is_half else dtype.itemsize
-    tiling, work = _tiling(view, itemsize, action == "gather", zeroes or is_half)
+    writes_operand = action != "gather" and not zeroes
+    copies = writes_operand and points.is_kept
+    tiling, work = _tiling(view, itemsize, action == "gather", zeroes or copies or is_half)
     return launch(
         ("points", action, dtype_name, f"int{8 * index.itemsize}"),
-        plans.encode(plans.POINTS, **view, **tiling, zeroes=zeroes),
+        plans.encode(plans.POINTS, **view, **tiling, zeroes=zeroes, copies=copies),
         [index, *operands],
         [(shape, dtype) for shape in shapes],
-        in_place=None if action == "gather" or zeroes else 1,
+        in_place=1 if writes_operand and not copies else None,
         check=check,
         **work,
     )

@@ -10,6 +10,20 @@ from grads._kernels.cpu.compiled.loops.memory import clear, copy, inlined
 
 LAST = plans.MAX_BLOCK_RANK - 1
 SHORTEST_MEMCPY = 16
+CHUNK = 2048  # elements that are copied at a time, so that the block finds them in the cache
+
+
+@inlined
+def _elements_before(plan: Any, distance: int, total: int) -> int:
+    """How many of the block's `total` elements lie less than `distance` past its first."""
+    count = 0
+    for axis in range(LAST + 1):
+        steps = min(max(distance, 0) // plan.strides[axis], plan.counts[axis])
+        total //= plan.counts[axis]
+        count, distance = count + steps * total, distance - steps * plan.strides[axis]
+        if steps == plan.counts[axis]:
+            return count
+    return count + (distance > 0)
 
 
 def build(action: str, dtype: str) -> Any:
@@ -42,15 +56,31 @@ def build(action: str, dtype: str) -> Any:
         run, step = plan.counts[LAST], plan.strides[LAST]
         rows, pitch = plan.counts[LAST - 1], plan.strides[LAST - 1]
         done, end = share(value.size, piece, pieces)
+        given, copied, last = buffer(frame, 1, stored), x.size, x.size
+        if plan.copies:  # then the pieces divide x, and each takes the block's elements in its own
+            copied, last = share(x.size, piece, pieces)
+            done = _elements_before(plan, copied - offset, value.size)
+            end = _elements_before(plan, last - offset, value.size)
         while done < end:  # one plane of the last two axes at a time
             column, row, rest, at = done % run, done // run % rows, done // (run * rows), offset
             for axis in range(LAST - 2, -1, -1):
                 at += rest % plan.counts[axis] * plan.strides[axis]
                 rest //= plan.counts[axis]
             while row < rows and done < end:
-                count = min(run - column, end - done)
-                move(x, at + row * pitch + column * step, step, value, done, count)
-                done, row, column = done + count, row + 1, 0
+                count, first = (
+                    min(run - column, end - done, CHUNK),
+                    at + row * pitch + column * step,
+                )
+                needed = first + (count - 1) * step + 1
+                if copied < needed:
+                    ahead = min(max(needed, copied + CHUNK), last)
+                    copy(x, copied, given, copied, ahead - copied)
+                    copied = ahead
+                move(x, first, step, value, done, count)
+                done, column = done + count, column + count
+                if column == run:
+                    row, column = row + 1, 0
+        copy(x, copied, given, copied, last - copied)
         return DONE
 
     return loop

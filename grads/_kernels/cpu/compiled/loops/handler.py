@@ -33,10 +33,11 @@ from grads._kernels.cpu.compiled.loops.memory import (
 )
 
 MAX_LOOPS = 1024
-# What the process gives the handler: loops by number, and three addresses.
+# What the process gives the handler: loops by number, three functions and a message.
 REGISTRY = abi.struct(
     helper=abi.POINTER,
     log=abi.POINTER,
+    give_way=abi.POINTER,
     no_memory=abi.POINTER,
     numbers=(np.int64, MAX_LOOPS),
     loops=(abi.POINTER, MAX_LOOPS),
@@ -118,7 +119,7 @@ def _run(frame: Any, api: Any, launch: Any, registry: Any) -> int:
             _disown(job, -1)
     _work(job)
     while _finish(job, 0) < job.pieces:
-        pass
+        call(registry.give_way)  # the thread that it waits for may want this very core
     status = job.status
     _release(job)
     return status

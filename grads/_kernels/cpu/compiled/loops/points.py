@@ -21,18 +21,25 @@ from grads._kernels.cpu.compiled.loops.frame import (
     share,
 )
 from grads._kernels.cpu.compiled.loops.memory import (
+    BATCH,
+    batch_is_below,
     clear,
+    copy,
     free,
     inlined,
+    load_batch,
+    lowest_bit,
     malloc,
     prefetch,
     span_at,
+    spliced,
     stack_array,
 )
 
 QUEUE = 256  # picks that are sorted out before any is moved
+SCAN = 64  # indices whose ownership is tested at once, into the bits of a word
 AHEAD = 8  # picks by which prefetching leads
-_queue = stack_array(2 * QUEUE)
+_queue = stack_array(2 * (QUEUE + SCAN))
 
 
 def build(action: str, dtype: str, index_dtype: str) -> Any:
@@ -42,7 +49,8 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
     for "extract" and ([x,] updates; x) for a reduction.
     """
     stored, working, widen, narrow = Format.of(dtype)
-    index_type, itemsize = np.dtype(index_dtype).type, np.dtype(working).itemsize
+    index_type, unsigned = np.dtype(index_dtype).type, np.dtype(f"u{index_dtype}").type
+    itemsize = np.dtype(working).itemsize
     gathers, extracts, is_half = action == "gather", action == "extract", stored != working
     fills_picks, combine = gathers or extracts, COMBINERS.get(action, COMBINERS["assign"])
     line = max(64 // np.dtype(stored).itemsize, 1)
@@ -57,6 +65,63 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
             table[at] = combine(table[at], widen(picks[pick]))
 
     @inlined
+    def in_order(turn: int, count: int) -> int:
+        return count - 1 - turn if extracts else turn  # backward, so that the last write takes all
+
+    @inlined
+    def position(index: Any, at: int, wrap: int) -> Any:
+        """Counted from the front, and unsigned, so that one comparison tests its range."""
+        given = index[at]
+        return unsigned(given + index_type(wrap if given < 0 else 0))
+
+    @inlined
+    def visit_all(
+        index: Any, reads: int, table: Any, base: int, pitch: int, step: int,
+        picks: Any, writes: int, count: int, length: int, wrap: int,
+    ) -> int:  # fmt: skip
+        """Visit `base + position * pitch + k * step` for the `count` indices from `reads` on."""
+        status, done = DONE, 0
+        while done < count:
+            while done + BATCH <= count:
+                first = count - BATCH - done if extracts else done
+                if not batch_is_below(index, reads + first, length):
+                    break
+                batch = load_batch(index, reads + first)
+                for turn in range(BATCH):
+                    k = in_order(turn, BATCH)
+                    at = base + batch[k] * pitch + (first + k) * step
+                    visit(table, at, picks, writes + first + k)
+                done += BATCH
+            for turn in range(done, min(done + BATCH, count)):
+                k = in_order(turn, count)
+                p = position(index, reads + k, wrap)
+                if p < unsigned(length):
+                    visit(table, base + np.int64(p) * pitch + k * step, picks, writes + k)
+                else:
+                    status = BAD_INDEX
+                    if fills_picks:
+                        picks[writes + k] = 0
+            done += BATCH
+        return status
+
+    @inlined
+    def drain(queue: Any, queued: int, table: Any, picks: Any, width: int) -> None:
+        """Visit the queue's rows. It holds their places in the table, then among the picks."""
+        batched = queued - queued % BATCH if width == 1 else 0
+        for k in range(0, batched, BATCH):
+            places, sources = load_batch(queue, k), load_batch(queue, QUEUE + SCAN + k)
+            for turn in range(BATCH):
+                visit(table, places[turn], picks, sources[turn])
+        for k in range(batched, queued):
+            if k + AHEAD < queued:
+                for w in range(0, min(width, 4 * line), line):
+                    prefetch(table, queue[k + AHEAD] + w)
+                    prefetch(picks, queue[QUEUE + SCAN + k + AHEAD] + w)
+            at, pick = queue[k], queue[QUEUE + SCAN + k]
+            for w in range(width):
+                visit(table, at + w, picks, pick + w)
+
+    @spliced
     def walk(
         plan: Any, index: Any, table: Any, picks: Any, rows: Any, turns: Any, owned: Any,
         lanes: Any, origin: int, slab: int, pitch: int,
@@ -65,73 +130,71 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
         length, count, width, wrap = plan.length, plan.count, plan.width, plan.wrap
         all_lanes, index_rows, index_repeat = plan.lanes, plan.index_rows, plan.index_repeat
         has_own_index, status = index_rows == plan.outer, DONE
-        queue, queued = span_at(_queue(), 2 * QUEUE, np.int64), 0
         is_direct = width == 1 and owned[1] - owned[0] == length
+        if is_direct and all_lanes == 1:
+            for o in range(rows[0], rows[1]):
+                row = (
+                    o if has_own_index else 0 if index_rows == 1 else o // index_repeat % index_rows
+                )
+                status |= visit_all(
+                    index, row * count + turns[0], table, origin + o * slab, 1, 0,
+                    picks, o * count + turns[0], turns[1] - turns[0], length, wrap,
+                )  # fmt: skip
+            return status
+        # A stretch of the index that lies in one piece is a row of lanes, or else all the turns.
+        step = int(all_lanes > 1)
+        stretches, stretch = (
+            (turns[1] - turns[0], lanes[1] - lanes[0]) if step else (1, turns[1] - turns[0])
+        )
+        queue, queued = span_at(_queue(), 2 * (QUEUE + SCAN), np.int64), 0
+        least, spread = unsigned(owned[0]), unsigned(owned[1] - owned[0])
         for o in range(rows[0], rows[1]):
-            index_row = (
-                o if has_own_index else 0 if index_rows == 1 else o // index_repeat % index_rows
-            )
-            source, base, first = index_row * count, origin + o * slab, o * count
-            if is_direct and all_lanes == 1:
-                for turn in range(turns[0], turns[1]):
-                    j = count - 1 - turn if extracts else turn  # the last write takes all
-                    p = np.int64(index[source + j])
-                    if np.uint64(p) >= np.uint64(length):
-                        p += wrap & p >> 63
-                    if np.uint64(p) < np.uint64(length):
-                        visit(table, base + p, picks, first + j)
-                    else:
-                        status = BAD_INDEX
-                        if fills_picks:
-                            picks[first + j] = 0
-                continue
-            for turn in range(turns[0], turns[1]):
-                j = count - 1 - turn if extracts else turn
-                reads, writes = (source + j) * all_lanes, (first + j) * all_lanes
-                if all_lanes > lanes[1] - lanes[0]:  # the processor does not foresee this stride
+            row, base = o // index_repeat % index_rows, origin + o * slab + lanes[0]
+            for turn in range(stretches):
+                j = turns[0] + in_order(turn, stretches)
+                reads = (row * count + j) * all_lanes + lanes[0]
+                writes = (o * count + j) * all_lanes + lanes[0]
+                if step and stretch < all_lanes:  # the processor does not foresee so long a stride
                     leap = -AHEAD * all_lanes if extracts else AHEAD * all_lanes
-                    for lane in range(lanes[0] + leap, lanes[1] + leap, min(line, 16)):
+                    for lane in range(leap, leap + stretch, min(line, 16)):
                         prefetch(index, reads + lane)
                         prefetch(picks, writes + lane)
-                for lane in range(lanes[0], lanes[1]):
-                    p = np.int64(index[reads + lane])
-                    p += wrap & p >> 63
-                    if np.uint64(p) >= np.uint64(length):
+                if is_direct:
+                    status |= visit_all(
+                        index, reads, table, base, pitch, 1, picks, writes, stretch, length, wrap
+                    )
+                    continue
+                for done in range(0, stretch, SCAN):
+                    # A branch on each index's owner would be mispredicted half the time.
+                    size, mine, furthest = min(SCAN, stretch - done), 0, unsigned(0)
+                    first = stretch - size - done if extracts else done
+                    for k in range(size):
+                        p = position(index, reads + first + k, wrap)
+                        mine |= np.int64(unsigned(p - least) < spread) << in_order(k, size)
+                        furthest = max(furthest, p)
+                    while mine:
+                        k = first + in_order(lowest_bit(mine), size)
+                        queue[queued] = (
+                            base + np.int64(position(index, reads + k, wrap)) * pitch + k * step
+                        )
+                        queue[QUEUE + SCAN + queued] = (writes + k) * width
+                        mine, queued = mine & mine - 1, queued + 1
+                    if furthest >= unsigned(length):
                         status = BAD_INDEX
-                        if fills_picks and owned[0] == 0:
-                            clear(picks, (writes + lane) * width, width)
-                    elif is_direct:
-                        visit(table, base + p * pitch + lane, picks, writes + lane)
-                    else:  # a branch on ownership would be mispredicted half the time
-                        queue[queued] = base + p * pitch + lane
-                        queue[QUEUE + queued] = (writes + lane) * width
-                        queued += np.uint64(p - owned[0]) < np.uint64(owned[1] - owned[0])
-                        if queued == QUEUE:
-                            drain(queue, queued, table, picks, width)
-                            queued = 0
+                        for k in range(first, first + size if fills_picks and least == 0 else 0):
+                            if position(index, reads + k, wrap) >= unsigned(length):
+                                clear(picks, (writes + k) * width, width)
+                    if queued >= QUEUE:
+                        drain(queue, queued, table, picks, width)
+                        queued = 0
         drain(queue, queued, table, picks, width)
         return status
-
-    @inlined
-    def drain(queue: Any, queued: int, table: Any, picks: Any, width: int) -> None:
-        if width == 1:
-            for k in range(queued):
-                visit(table, queue[k], picks, queue[QUEUE + k])
-            return
-        for k in range(queued):
-            if k + AHEAD < queued:
-                for w in range(0, min(width, 4 * line), line):
-                    prefetch(table, queue[k + AHEAD] + w)
-                    prefetch(picks, queue[QUEUE + k + AHEAD] + w)
-            at, pick = queue[k], queue[QUEUE + k]
-            for w in range(width):
-                visit(table, at + w, picks, pick + w)
 
     def loop(frame: Any, piece: int, pieces: int) -> int:
         plan, operands = plan_of(frame, PLAN, plans.POINTS), frame.args.size
         index = buffer(frame, 0, index_type)
         at_table = 1 if gathers else operands
-        table = buffer(frame, at_table, stored)
+        table, given = buffer(frame, at_table, stored), buffer(frame, 1, stored)
         picks = buffer(frame, at_table + 1 if fills_picks else operands - 1, stored)
         length, inner = plan.length, plan.lanes * plan.width
         groups, strips = divide_up(plan.outer, plan.group), divide_up(plan.lanes, plan.strip)
@@ -166,11 +229,13 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
                 else:
                     for r in range(runs):
                         for e in range(run):
-                            packed[r * run + e] = widen(table[start + r * inner + e])
+                            packed[r * run + e] = widen(given[start + r * inner + e])
             else:
                 origin, slab, pitch = 0, length * inner, inner
                 for r in range(runs if plan.zeroes else 0):
                     clear(table, start + r * inner, run)
+                for r in range(runs if plan.copies else 0):
+                    copy(table, start + r * inner, given, start + r * inner, run)
             status |= walk(
                 plan, index, worked_on, picks, rows, turns, owned, lanes, origin, slab, pitch
             )

@@ -1,5 +1,6 @@
 """Repetition by counts, and the sums of its runs. No count leads outside a buffer."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,15 @@ import numpy as np
 from grads._kernels.cpu.compiled import plans
 from grads._kernels.cpu.compiled.loops.arithmetic import Format
 from grads._kernels.cpu.compiled.loops.frame import DONE, PLAN, buffer, divide_up, plan_of, share
-from grads._kernels.cpu.compiled.loops.memory import clear, inlined, span_at, stack_array
+from grads._kernels.cpu.compiled.loops.memory import (
+    BATCH,
+    batch_is_below,
+    clear,
+    inlined,
+    load_batch,
+    span_at,
+    stack_array,
+)
 
 SHORT = 8  # a run of scalars up to this long is done whole, as a branch on it would be mispredicted
 CHUNK = 256  # sums that are kept at a time
@@ -28,24 +37,40 @@ def build(action: str, dtype: str) -> Any:
     repeats = action == "repeat"
 
     @inlined
-    def repeat(x: Any, at: int, copies: Any, to: int, count: int, room: int, width: int) -> None:
-        if width == 1 and count <= SHORT <= room:
-            value = x[at]
-            for k in range(SHORT):  # the next runs overwrite the surplus
-                copies[to + k] = value
-        else:
-            for k in range(count):
-                for w in range(width):
-                    copies[to + k * width + w] = x[at + w]
+    def repeat_batch(counts: Any, first: int, x: Any, at: int, copies: Any, to: int) -> int:
+        """Short runs of scalars; gives their total. Each next run overwrites the surplus."""
+        lengths, values, total = load_batch(counts, first), load_batch(x, at), 0
+        for turn in range(BATCH):
+            for k in range(SHORT):
+                copies[to + total + k] = values[turn]
+            total += lengths[turn]
+        return total
 
     @inlined
-    def add_up(x: Any, at: int, copies: Any, to: int, count: int, room: int, width: int) -> None:
+    def repeat(x: Any, at: int, copies: Any, to: int, count: int, width: int) -> None:
         if width == 1:
-            total = zero = working(0)
-            if count <= SHORT <= room:
-                for k in range(SHORT):
-                    term = widen(copies[to + k])
-                    total += term if k < count else zero
+            value = x[at]
+            for k in range(count):
+                copies[to + k] = value
+            return
+        for k in range(count):
+            for w in range(width):
+                copies[to + k * width + w] = x[at + w]
+
+    @partial(inlined, fastmath={"reassoc"})
+    def short_sum(copies: Any, to: int, count: Any) -> Any:
+        total = zero = working(0)
+        for k in range(SHORT):
+            term = widen(copies[to + k])
+            total += term if np.int32(k) < count else zero
+        return total
+
+    @inlined
+    def add_up(x: Any, at: int, copies: Any, to: int, count: int, width: int) -> None:
+        if width == 1:
+            total = working(0)
+            if count <= SHORT <= copies.size - to:
+                total = short_sum(copies, to, np.int32(count))
             else:
                 for k in range(count):
                     total += widen(copies[to + k])
@@ -77,11 +102,16 @@ def build(action: str, dtype: str) -> Any:
             done, end = min(_total(counts, row, row + first), size), size
             if tile % shares < shares - 1:
                 end = min(done + _total(counts, row + first, row + last), size)
-            for i in range(first, last):
-                count = min(max(counts[row + i], 0), end - done)
+            i = first
+            while i < last:
                 at, to = (o * length + i) * width, (o * size + done) * width
-                one_run(x, at, copies, to, count, end - done, width)
-                done += count
+                has_room = width == 1 and i + BATCH <= last and done + BATCH * SHORT <= end
+                if repeats and has_room and batch_is_below(counts, row + i, SHORT + 1):
+                    i, done = i + BATCH, done + repeat_batch(counts, row + i, x, at, copies, to)
+                else:
+                    count = min(max(counts[row + i], 0), end - done)
+                    one_run(x, at, copies, to, count, width)
+                    i, done = i + 1, done + count
             if repeats:
                 clear(copies, (o * size + done) * width, (end - done) * width)
         return DONE
