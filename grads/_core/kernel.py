@@ -125,7 +125,7 @@ def is_kept_by_caller(value: Any) -> bool:
     function = value.owner.owner.operation
     if function.name != "func.func" or function.attributes["sym_name"].value != "main":
         return False
-    notes = function.attributes["arg_attrs"] if "arg_attrs" in function.attributes else None
+    notes = function.attributes.get("arg_attrs")
     own = notes[mlir.ir.BlockArgument(value).arg_number] if notes else ()
     return "tf.aliasing_output" not in own and "jax.buffer_donor" not in own
 

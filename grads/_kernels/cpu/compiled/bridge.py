@@ -18,7 +18,7 @@ import numpy as np
 
 from grads._kernels.cpu.compiled import abi
 from grads._kernels.cpu.compiled.loops import handler
-from grads._kernels.cpu.compiled.loops.memory import OPTIONS, spliced, struct_at
+from grads._kernels.cpu.compiled.loops.memory import OPTIONS, inlined, struct_at
 
 _LOOP: Any = None  # each compiled copy of `_entry` has its own
 
@@ -83,7 +83,7 @@ def load(module: str, *variant: str) -> tuple[str, int]:
     with _lock:
         if name not in _loops:
             loop = importlib.import_module(f"{__package__}.loops.{module}").build(*variant)
-            slot, compiled = len(_loops), _compiled(_entry, name, _LOOP=spliced(loop))
+            slot, compiled = len(_loops), _compiled(_entry, name, _LOOP=inlined(loop))
             _registry["loops"][slot], _registry["numbers"][slot] = compiled.address, number
             _loops[name] = compiled
             announce(name)

@@ -43,6 +43,7 @@ POINTS = _integers(
     "group",  # rows of `outer` in one tile
     "strip",  # lanes in one tile
     "least_shares",  # tiles along the indexed axis
+    "fewest_worthwhile",  # fewer shares than this are slower than one
     "packs",  # work on a contiguous copy of each tile of the table
 )
 

@@ -151,6 +151,13 @@ def _tiling(
         least_shares = min(table_bytes // TILE_BYTES, slab_work // (count * 2 * CACHE_LINE))
     group = max(GROUP_BYTES // max(table_bytes, picked_bytes), 1)
     tiling = {"group": group, "strip": strip, "packs": packs, "least_shares": max(least_shares, 1)}
+    # Sorting scalars out by owner costs more than to write them, while the cache holds the table.
+    if (
+        not gathers
+        and row_bytes == lanes * itemsize
+        and table_bytes < min(16 * count * lanes, 2**23)
+    ):
+        tiling["fewest_worthwhile"] = 4
     work = {"work": outer * slab_work}
     if not gathers and outer * (lanes // strip) < 8 and least_shares < 8:
         work["pieces_per_thread"] = 1

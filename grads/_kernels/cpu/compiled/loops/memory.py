@@ -19,14 +19,9 @@ free: Any = types.ExternalFunction("free", types.void(types.int64))
 OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 
-def inlined(function: Callable[..., Any], **options: Any) -> Any:
-    options |= {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+def inlined(function: Callable[..., Any]) -> Any:
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(function, **options, **OPTIONS)
-
-
-def spliced(function: Callable[..., Any]) -> Any:
-    """`inlined` by Numba and not by LLVM, which would optimise a large function twice over."""
-    return numba.njit(function, inline="always", **OPTIONS)
 
 
 def low_level(typer: Callable[..., Any]) -> Any:
@@ -189,39 +184,3 @@ def prefetch(span: Any, at: Any) -> Any:
         builder.call(function, [pointer, I32(0), I32(3), I32(1)])
 
     return types.void, emit
-
-
-# Eight loads in a row, then eight stores. A processor that may not load past a store of unknown
-# address, as in many virtual machines, would otherwise wait out each element in turn.
-BATCH = 8
-
-
-@low_level
-def load_batch(span: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, span: Any, at: Any) -> Any:
-        first = element(context, builder, span, at, I64(BATCH))
-        loaded = [builder.load(builder.gep(first, [I64(k)])) for k in range(BATCH)]
-        return cgutils.pack_array(builder, loaded)
-
-    return types.UniTuple(span.dtype, BATCH), emit
-
-
-@low_level
-def batch_is_below(span: Any, at: Any, limit: Any) -> Any:
-    """Whether a batch of integers lies in [0, limit), by one vector comparison."""
-
-    def emit(context: Any, builder: Any, span: Any, at: Any, limit: Any) -> Any:
-        first = element(context, builder, span, at, I64(BATCH))
-        vector = ir.VectorType(first.type.pointee, BATCH)
-        batch = builder.load(builder.bitcast(first, vector.as_pointer()), align=4, typ=vector)
-        limits = builder.insert_element(vector(None), builder.trunc(limit, vector.element), I32(0))
-        limits = builder.shuffle_vector(limits, limits, ir.VectorType(I32, BATCH)(None))
-        beyond = builder.bitcast(builder.icmp_unsigned(">=", batch, limits), ir.IntType(BATCH))
-        return builder.icmp_unsigned("==", beyond, beyond.type(0))
-
-    return types.boolean, emit
-
-
-@low_level
-def lowest_bit(mask: Any) -> Any:
-    return types.int64, lambda context, builder, mask: builder.cttz(mask, ir.IntType(1)(1))

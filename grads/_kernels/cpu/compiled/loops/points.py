@@ -21,25 +21,28 @@ from grads._kernels.cpu.compiled.loops.frame import (
     share,
 )
 from grads._kernels.cpu.compiled.loops.memory import (
-    BATCH,
-    batch_is_below,
     clear,
     copy,
     free,
     inlined,
-    load_batch,
-    lowest_bit,
     malloc,
     prefetch,
     span_at,
-    spliced,
     stack_array,
+)
+from grads._kernels.cpu.compiled.loops.vectors import (
+    BATCH,
+    WORD,
+    batch_is_below,
+    bits_within,
+    first_bit,
+    last_bit,
+    load_batch,
 )
 
 QUEUE = 256  # picks that are sorted out before any is moved
-SCAN = 64  # indices whose ownership is tested at once, into the bits of a word
 AHEAD = 8  # picks by which prefetching leads
-_queue = stack_array(2 * (QUEUE + SCAN))
+_queue = stack_array(2 * (QUEUE + WORD))
 
 
 def build(action: str, dtype: str, index_dtype: str) -> Any:
@@ -109,19 +112,19 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
         """Visit the queue's rows. It holds their places in the table, then among the picks."""
         batched = queued - queued % BATCH if width == 1 else 0
         for k in range(0, batched, BATCH):
-            places, sources = load_batch(queue, k), load_batch(queue, QUEUE + SCAN + k)
+            places, sources = load_batch(queue, k), load_batch(queue, QUEUE + WORD + k)
             for turn in range(BATCH):
                 visit(table, places[turn], picks, sources[turn])
         for k in range(batched, queued):
             if k + AHEAD < queued:
                 for w in range(0, min(width, 4 * line), line):
                     prefetch(table, queue[k + AHEAD] + w)
-                    prefetch(picks, queue[QUEUE + SCAN + k + AHEAD] + w)
-            at, pick = queue[k], queue[QUEUE + SCAN + k]
+                    prefetch(picks, queue[QUEUE + WORD + k + AHEAD] + w)
+            at, pick = queue[k], queue[QUEUE + WORD + k]
             for w in range(width):
                 visit(table, at + w, picks, pick + w)
 
-    @spliced
+    @inlined
     def walk(
         plan: Any, index: Any, table: Any, picks: Any, rows: Any, turns: Any, owned: Any,
         lanes: Any, origin: int, slab: int, pitch: int,
@@ -146,8 +149,7 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
         stretches, stretch = (
             (turns[1] - turns[0], lanes[1] - lanes[0]) if step else (1, turns[1] - turns[0])
         )
-        queue, queued = span_at(_queue(), 2 * (QUEUE + SCAN), np.int64), 0
-        least, spread = unsigned(owned[0]), unsigned(owned[1] - owned[0])
+        queue, queued = span_at(_queue(), 2 * (QUEUE + WORD), np.int64), 0
         for o in range(rows[0], rows[1]):
             row, base = o // index_repeat % index_rows, origin + o * slab + lanes[0]
             for turn in range(stretches):
@@ -164,26 +166,25 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
                         index, reads, table, base, pitch, 1, picks, writes, stretch, length, wrap
                     )
                     continue
-                for done in range(0, stretch, SCAN):
+                for done in range(0, stretch, WORD):
                     # A branch on each index's owner would be mispredicted half the time.
-                    size, mine, furthest = min(SCAN, stretch - done), 0, unsigned(0)
+                    size = min(WORD, stretch - done)
                     first = stretch - size - done if extracts else done
-                    for k in range(size):
-                        p = position(index, reads + first + k, wrap)
-                        mine |= np.int64(unsigned(p - least) < spread) << in_order(k, size)
-                        furthest = max(furthest, p)
+                    mine = bits_within(index, reads + first, size, wrap, owned[0], owned[1])
                     while mine:
-                        k = first + in_order(lowest_bit(mine), size)
-                        queue[queued] = (
-                            base + np.int64(position(index, reads + k, wrap)) * pitch + k * step
-                        )
-                        queue[QUEUE + SCAN + queued] = (writes + k) * width
-                        mine, queued = mine & mine - 1, queued + 1
-                    if furthest >= unsigned(length):
-                        status = BAD_INDEX
-                        for k in range(first, first + size if fills_picks and least == 0 else 0):
-                            if position(index, reads + k, wrap) >= unsigned(length):
-                                clear(picks, (writes + k) * width, width)
+                        bit = last_bit(mine) if extracts else first_bit(mine)
+                        k = first + bit
+                        at = base + np.int64(position(index, reads + k, wrap)) * pitch + k * step
+                        prefetch(table, at)
+                        queue[queued], queue[QUEUE + WORD + queued] = at, (writes + k) * width
+                        mine, queued = mine ^ 1 << bit if extracts else mine & mine - 1, queued + 1
+                    if owned[0] == 0:  # the first share answers for what nobody owns
+                        inside = bits_within(index, reads + first, size, wrap, 0, length)
+                        stray = ~inside << WORD - size
+                        status |= BAD_INDEX if stray else DONE
+                        for k in range(size if stray and fills_picks else 0):
+                            if not inside >> k & 1:
+                                clear(picks, (writes + first + k) * width, width)
                     if queued >= QUEUE:
                         drain(queue, queued, table, picks, width)
                         queued = 0
@@ -199,7 +200,11 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
         length, inner = plan.length, plan.lanes * plan.width
         groups, strips = divide_up(plan.outer, plan.group), divide_up(plan.lanes, plan.strip)
         shares = max(plan.least_shares, divide_up(pieces, groups * strips))
-        shares = 1 if plan.group > 1 else min(shares, plan.count if gathers else length)
+        shares = (
+            1
+            if plan.group > 1 or shares < plan.fewest_worthwhile
+            else min(shares, plan.count if gathers else length)
+        )
         packs = is_half or plan.packs != 0
         room = plan.group * (length if gathers else divide_up(length, shares))
         room *= plan.strip * plan.width

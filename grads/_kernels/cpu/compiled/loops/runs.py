@@ -1,6 +1,5 @@
 """Repetition by counts, and the sums of its runs. No count leads outside a buffer."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,15 +7,8 @@ import numpy as np
 from grads._kernels.cpu.compiled import plans
 from grads._kernels.cpu.compiled.loops.arithmetic import Format
 from grads._kernels.cpu.compiled.loops.frame import DONE, PLAN, buffer, divide_up, plan_of, share
-from grads._kernels.cpu.compiled.loops.memory import (
-    BATCH,
-    batch_is_below,
-    clear,
-    inlined,
-    load_batch,
-    span_at,
-    stack_array,
-)
+from grads._kernels.cpu.compiled.loops.memory import clear, inlined, span_at, stack_array
+from grads._kernels.cpu.compiled.loops.vectors import BATCH, batch_is_below, load_batch, short_sum
 
 SHORT = 8  # a run of scalars up to this long is done whole, as a branch on it would be mispredicted
 CHUNK = 256  # sums that are kept at a time
@@ -34,7 +26,7 @@ def _total(counts: Any, start: int, end: int) -> int:
 def build(action: str, dtype: str) -> Any:
     """The buffers are (counts, x; copies) to "repeat", and (counts, copies; x) to "sum"."""
     stored, working, widen, narrow = Format.of(dtype)
-    repeats = action == "repeat"
+    repeats, is_plain_float = action == "repeat", dtype in ("float32", "float64")
 
     @inlined
     def repeat_batch(counts: Any, first: int, x: Any, at: int, copies: Any, to: int) -> int:
@@ -57,23 +49,16 @@ def build(action: str, dtype: str) -> Any:
             for w in range(width):
                 copies[to + k * width + w] = x[at + w]
 
-    @partial(inlined, fastmath={"reassoc"})
-    def short_sum(copies: Any, to: int, count: Any) -> Any:
-        total = zero = working(0)
-        for k in range(SHORT):
-            term = widen(copies[to + k])
-            total += term if np.int32(k) < count else zero
-        return total
-
     @inlined
     def add_up(x: Any, at: int, copies: Any, to: int, count: int, width: int) -> None:
+        if is_plain_float:  # noqa: SIM102 (alone, it lets Numba drop the branch before typing it)
+            if width == 1 and count <= BATCH:
+                x[at] = short_sum(copies, to, count)
+                return
         if width == 1:
             total = working(0)
-            if count <= SHORT <= copies.size - to:
-                total = short_sum(copies, to, np.int32(count))
-            else:
-                for k in range(count):
-                    total += widen(copies[to + k])
+            for k in range(count):
+                total += widen(copies[to + k])
             x[at] = narrow(total)
             return
         sums = span_at(_sums(), CHUNK, working)
