@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import importlib
 import logging
+import mmap
 import os
 import threading
 import types
@@ -67,6 +68,9 @@ _give_way = (
     ctypes.cdll.kernel32.SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
 )
 _registry["give_way"] = ctypes.cast(_give_way, ctypes.c_void_p).value
+if hasattr(mmap, "MADV_HUGEPAGE"):
+    _registry["madvise"] = ctypes.cast(ctypes.CDLL(None).madvise, ctypes.c_void_p).value
+    _registry["huge_pages"] = mmap.MADV_HUGEPAGE
 _loops: dict[str, Any] = {}
 _lock = threading.Lock()
 

@@ -1,5 +1,6 @@
 """A compiled loop as a call in a JAX program."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from functools import cache
@@ -76,6 +77,8 @@ def launch(
 
     name, number = bridge.load(*loop)
     fields = {"most_pieces": max(work // PIECE_BYTES, 1), "pieces_per_thread": PIECES_PER_THREAD}
+    if in_place is None:
+        fields["fresh_bytes"] = math.prod(results[0][0]) * np.dtype(results[0][1]).itemsize
     before = after = ""
     if check:
         before, _, after = f"{check.error.__name__}: {check.message}".partition("{value}")

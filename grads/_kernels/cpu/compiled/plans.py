@@ -18,6 +18,7 @@ LAUNCH = _integers(
     "kernel",  # the number under which the loop is registered
     "most_pieces",
     "pieces_per_thread",
+    "fresh_bytes",  # of the first result, unless it is written in place
     "raises",
     "logs",
     "gives_verdict",  # the first result is whether the check failed

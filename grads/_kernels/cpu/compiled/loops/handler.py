@@ -33,11 +33,13 @@ from grads._kernels.cpu.compiled.loops.memory import (
 )
 
 MAX_LOOPS = 1024
-# What the process gives the handler: loops by number, three functions and a message.
+# What the process gives the handler: C functions, a message, and loops by number.
 REGISTRY = abi.struct(
     helper=abi.POINTER,
     log=abi.POINTER,
     give_way=abi.POINTER,
+    madvise=abi.POINTER,  # or 0, where there are no huge pages to ask for
+    huge_pages=np.int64,
     no_memory=abi.POINTER,
     numbers=(np.int64, MAX_LOOPS),
     loops=(abi.POINTER, MAX_LOOPS),
@@ -49,7 +51,7 @@ _JOB = abi.struct(
 _take, _finish, _disown = (atomic("add", _JOB.fields[f][1]) for f in ("taken", "done", "owners"))  # type: ignore[index]
 _report = atomic("or", _JOB.fields["status"][1])  # type: ignore[index]
 _registry, _words = symbol_address(REGISTRY_SYMBOL), stack_array(8)
-_JOB_BYTES, _MAX_DIGITS = _JOB.itemsize, 21
+_JOB_BYTES, _MAX_DIGITS, _HUGE_PAGE = _JOB.itemsize, 21, 2**21
 _VERSION_BYTES, _API_BYTES = abi.Api_Version.itemsize, abi.Api.itemsize
 _CREATE_BYTES, _DESTROY_BYTES = abi.Error_Create_Args.itemsize, abi.Error_Destroy_Args.itemsize
 _SCHEDULE_BYTES = abi.ThreadPool_Schedule_Args.itemsize
@@ -178,6 +180,16 @@ def _error(api: Any, code: int, message: int) -> int:
     return call(api.Error_Create, address_of(arguments))
 
 
+@inlined
+def _ask_for_huge_pages(frame: Any, launch: Any, registry: Any) -> None:
+    """A large result is often fresh memory, whose small pages would each cost a fault."""
+    if launch.fresh_bytes >= 2 * _HUGE_PAGE and registry.madvise:
+        start = struct_at(span_at(frame.rets.rets, 1, np.int64)[0], abi.Buffer).data
+        skipped = -start % _HUGE_PAGE
+        size = (launch.fresh_bytes - skipped) // _HUGE_PAGE * _HUGE_PAGE
+        call(registry.madvise, start + skipped, size, registry.huge_pages)
+
+
 def handler(address: int) -> int:
     """Returns an `XLA_FFI_Error`, or 0."""
     frame = struct_at(address, abi.CallFrame)
@@ -191,6 +203,7 @@ def handler(address: int) -> int:
             return 0
     api, registry = struct_at(frame.api, abi.Api), struct_at(_registry(), REGISTRY)
     launch = plan_of(frame, LAUNCH, plans.LAUNCH)
+    _ask_for_huge_pages(frame, launch, registry)
     status, error = _run(frame, api, launch, registry), 0
     if launch.gives_verdict:
         buffer(frame, frame.args.size, np.uint8)[0] = status & BAD_INDEX
