@@ -39,6 +39,8 @@ Function = Callable[..., Any]
 FEWEST_COMPILED = 2**12
 # and reads of so small a share of an array that fusion spares computing the rest.
 SPARSEST_COMPILED = 1 / 64
+# XLA knows the width of a row when it compiles, which makes it the faster on narrower ones.
+NARROWEST_COMPILED = 16
 # A variadic reduce is vectorised only along rows, and only pays on rows of some length.
 MIN_VECTOR_ROW = 32
 # Up to this many copies, adding slices beats a reduction.
@@ -103,7 +105,9 @@ def _at_points(function: Function, *pays: Function) -> Tuned:
 
 
 def _gather_pays(target: Target, at: Points, x: Array) -> bool:
-    return math.prod(at.picked_shape) >= max(FEWEST_COMPILED, x.size * SPARSEST_COMPILED)
+    picks, width = math.prod(at.picked_shape), math.prod(at.shape[max(at.axes) + 1 :])
+    is_narrow_row = 1 < width < NARROWEST_COMPILED and at.index_shape[-1] == 1
+    return picks >= max(FEWEST_COMPILED, x.size * SPARSEST_COMPILED) and not is_narrow_row
 
 
 def _block_pays(target: Target, at: Block, x: Array, *rest: Any) -> bool:

@@ -24,8 +24,8 @@ from grads._kernels.cpu.compiled.loops.memory import OPTIONS, inlined, struct_at
 _LOOP: Any = None  # each compiled copy of `_entry` has its own
 
 
-def _entry(frame: int, piece: int, pieces: int) -> int:
-    return _LOOP(struct_at(frame, abi.CallFrame), piece, pieces)
+def _entry(frame: int, piece: int, pieces: int, threads: int) -> int:
+    return _LOOP(struct_at(frame, abi.CallFrame), piece, pieces, threads)
 
 
 def _fingerprint() -> str:

@@ -16,7 +16,6 @@ from grads._kernels.cpu.compiled import abi, plans
 
 # Less work than this many bytes is done before another thread has woken up.
 PIECE_BYTES = 2**17
-PIECES_PER_THREAD = 8  # so that a thread that starts late holds nobody up
 
 
 @cache
@@ -62,7 +61,7 @@ def launch(
     in_place: int | None = None,
     check: Check | None = None,
     pinned: bool = False,
-    **options: int,
+    gives_verdict: bool = False,
 ) -> Sequence[Array]:
     """Call a loop that moves about `work` bytes.
 
@@ -71,12 +70,12 @@ def launch(
         in_place: The operand that the first result starts as. XLA copies it only if it must.
         check: On the first operand.
         pinned: Keeps XLA from dropping the call.
-        options: Further fields of `plans.LAUNCH`.
+        gives_verdict: Makes the first result whether the check failed.
     """
     from grads._kernels.cpu.compiled import bridge
 
     name, number = bridge.load(*loop)
-    fields = {"most_pieces": max(work // PIECE_BYTES, 1), "pieces_per_thread": PIECES_PER_THREAD}
+    fields = {"most_pieces": max(work // PIECE_BYTES, 1)}
     if in_place is None:
         fields["fresh_bytes"] = math.prod(results[0][0]) * np.dtype(results[0][1]).itemsize
     before = after = ""
@@ -92,7 +91,7 @@ def launch(
         input_output_aliases={} if in_place is None else {in_place: 0},
         has_side_effect=pinned,
     )
-    settings = plans.encode(plans.LAUNCH, kernel=number, **fields | options)
+    settings = plans.encode(plans.LAUNCH, kernel=number, gives_verdict=gives_verdict, **fields)
     return call(*operands, after_value=after, before_value=before, launch=settings, plan=plan)
 
 

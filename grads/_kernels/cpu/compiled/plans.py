@@ -9,15 +9,14 @@ from grads._kernels.cpu.compiled.abi import struct
 MAX_BLOCK_RANK = 6
 
 
-def _integers(*names: str, **others: Any) -> np.dtype:
+def integers(*names: str, **others: Any) -> np.dtype:
     return struct(**dict.fromkeys(names, np.int64), **others)
 
 
 # What the bridge needs. A check is on the first operand, which must lie in [low, high].
-LAUNCH = _integers(
+LAUNCH = integers(
     "kernel",  # the number under which the loop is registered
     "most_pieces",
-    "pieces_per_thread",
     "fresh_bytes",  # of the first result, unless it is written in place
     "raises",
     "logs",
@@ -30,7 +29,7 @@ LAUNCH = _integers(
 
 # A table of (outer, length, lanes, width) and picks of (outer, count, lanes, width), at an index of
 # (index_rows, count, lanes). Row `o` of the table goes with row `o // index_repeat % index_rows`.
-POINTS = _integers(
+POINTS = integers(
     "outer",
     "length",
     "count",
@@ -49,16 +48,16 @@ POINTS = _integers(
 )
 
 # A block of `counts` elements that lie `strides` apart in a flat array. Unused axes come first.
-BLOCK = _integers(
+BLOCK = integers(
     "reach", "copies", counts=(np.int64, MAX_BLOCK_RANK), strides=(np.int64, MAX_BLOCK_RANK)
 )
 
 # Elements of (outer, length, width) and copies of (outer, size, width). Row `o` goes with row
 # `o // count_repeat % count_rows` of the counts.
-RUNS = _integers("outer", "length", "size", "width", "count_rows", "count_repeat")
+RUNS = integers("outer", "length", "size", "width", "count_rows", "count_repeat")
 
 # Integers are valid if, less `low` and as unsigned numbers, they are at most `reach`.
-RANGE = _integers("low", "reach", "is_empty")
+RANGE = integers("low", "reach", "is_empty")
 
 
 def encode(plan: np.dtype, **fields: Any) -> np.ndarray:

@@ -16,7 +16,7 @@ from grads._kernels.cpu.compiled import guard, plans
 from grads._kernels.cpu.compiled.launch import as_words, carrier, launch
 
 # Short rows are grouped into tiles of this many bytes, which stay in the first-level cache.
-GROUP_BYTES = 2**14
+GROUP_BYTES = 2**15
 # A tile of the table that is visited at random should stay in the second-level cache.
 TILE_BYTES = 2**19
 CACHE_LINE = 64
@@ -69,7 +69,7 @@ def _launch(
     itemsize = widened_dtype(dtype).itemsize if is_half else dtype.itemsize
     writes_operand = action != "gather" and not zeroes
     copies = writes_operand and points.is_kept
-    tiling, work = _tiling(view, itemsize, action == "gather", zeroes or copies or is_half)
+    tiling, work = _tiling(view, itemsize, action == "gather", zeroes or copies, is_half)
     return launch(
         ("points", action, dtype_name, f"int{8 * index.itemsize}"),
         plans.encode(plans.POINTS, **view, **tiling, zeroes=zeroes, copies=copies),
@@ -77,7 +77,7 @@ def _launch(
         [(shape, dtype) for shape in shapes],
         in_place=1 if writes_operand and not copies else None,
         check=check,
-        **work,
+        work=work,
     )
 
 
@@ -131,14 +131,14 @@ def _flat_index(points: Points, first: int, end: int) -> Array:
 
 
 def _tiling(
-    view: dict[str, int], itemsize: int, gathers: bool, sweeps: bool
-) -> tuple[dict[str, Any], dict[str, int]]:
-    """How to cut a call up. `sweeps` says that the loop passes over the whole table."""
+    view: dict[str, int], itemsize: int, gathers: bool, fills: bool, is_half: bool
+) -> tuple[dict[str, Any], int]:
+    """How to cut a call up, and its work. `fills` says that it writes the whole table."""
     outer, length, count, lanes = (view[name] for name in ("outer", "length", "count", "lanes"))
     row_bytes = lanes * view["width"] * itemsize
     table_bytes, picked_bytes = length * row_bytes, count * row_bytes
     # A pick at random costs about as much as streaming half a cache line.
-    slab_work = count * max(row_bytes, lanes * CACHE_LINE // 2) + table_bytes * sweeps
+    slab_work = count * max(row_bytes, lanes * CACHE_LINE // 2) + table_bytes * (fills or is_half)
     strip, packs, least_shares = lanes, False, 1
     if lanes > 1 and table_bytes > TILE_BYTES and 4 * count >= length:
         # A strip of a wide table maps to few cache sets, so it is copied out.
@@ -146,8 +146,8 @@ def _tiling(
         strip = min(max(TILE_BYTES // (length * CACHE_LINE), 1) * per_line, lanes)
         packs = strip < lanes and length * strip * itemsize <= 8 * TILE_BYTES
         strip = strip if packs else lanes
-    elif lanes == 1 and sweeps:
-        # Each share reads the whole index, which must stay cheap beside the rest.
+    elif lanes == 1 and is_half:
+        # Small shares keep the float32 sums small. But each reads the whole index.
         least_shares = min(table_bytes // TILE_BYTES, slab_work // (count * 2 * CACHE_LINE))
     group = max(GROUP_BYTES // max(table_bytes, picked_bytes), 1)
     tiling = {"group": group, "strip": strip, "packs": packs, "least_shares": max(least_shares, 1)}
@@ -158,7 +158,4 @@ def _tiling(
         and table_bytes < min(16 * count * lanes, 2**23)
     ):
         tiling["fewest_worthwhile"] = 4
-    work = {"work": outer * slab_work}
-    if not gathers and outer * (lanes // strip) < 8 and least_shares < 8:
-        work["pieces_per_thread"] = 1
-    return tiling, work
+    return tiling, outer * slab_work

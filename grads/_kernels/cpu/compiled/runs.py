@@ -48,5 +48,4 @@ def _launch(variant: tuple[str, str], counts: Array, axis: int, given: Array, ex
         [counts, given],
         [((*outer, extent, *inner), given.dtype)],
         work=sizes["outer"] * (size + length) * row_bytes,
-        pieces_per_thread=2,  # each piece adds up the counts before its own
     )[0]

@@ -7,6 +7,7 @@ import numpy as np
 from grads._kernels.cpu.compiled import plans
 from grads._kernels.cpu.compiled.loops.frame import DONE, PLAN, buffer, plan_of, share
 from grads._kernels.cpu.compiled.loops.memory import clear, copy, inlined
+from grads._kernels.cpu.compiled.loops.vectors import BATCH, keep_rolled, strided_mover
 
 LAST = plans.MAX_BLOCK_RANK - 1
 SHORTEST_MEMCPY = 16
@@ -29,6 +30,8 @@ def _elements_before(plan: Any, distance: int, total: int) -> int:
 def build(action: str, dtype: str) -> Any:
     """The buffers are (offset, x, value; x) to "assign", and (offset, x; x, value) to "extract"."""
     stored, extracts = np.dtype(dtype).type, action == "extract"
+    has_vectors = dtype.startswith("uint")
+    every_second, every_third = strided_mover(2, extracts), strided_mover(3, extracts)
 
     @inlined
     def move(x: Any, at: int, step: int, value: Any, start: int, count: int) -> None:
@@ -39,14 +42,23 @@ def build(action: str, dtype: str) -> Any:
             else:
                 copy(x, at, value, start, count)
             return
-        for k in range(count):
+        done = 0
+        if has_vectors:
+            while 2 <= step <= 3 and done + BATCH <= count:
+                keep_rolled()
+                if step == 2:
+                    every_second(x, at + 2 * done, value, start + done)
+                else:
+                    every_third(x, at + 3 * done, value, start + done)
+                done += BATCH
+        for k in range(done, count):
             if extracts:
                 value[start + k] = x[at + k * step]
                 x[at + k * step] = 0
             else:
                 x[at + k * step] = value[start + k]
 
-    def loop(frame: Any, piece: int, pieces: int) -> int:
+    def loop(frame: Any, piece: int, pieces: int, threads: int) -> int:
         plan = plan_of(frame, PLAN, plans.BLOCK)
         x, value = (
             buffer(frame, 2 if extracts else 3, stored),

@@ -11,7 +11,7 @@ from grads._kernels.cpu.compiled.loops.frame import BAD_INDEX, DONE, PLAN, buffe
 def build(dtype: str) -> Any:
     unsigned = np.dtype(dtype).type
 
-    def loop(frame: Any, piece: int, pieces: int) -> int:
+    def loop(frame: Any, piece: int, pieces: int, threads: int) -> int:
         plan, values = plan_of(frame, PLAN, plans.RANGE), buffer(frame, 0, unsigned)
         low, furthest = unsigned(plan.low), unsigned(0)
         for k in range(*share(values.size, piece, pieces)):

@@ -32,7 +32,8 @@ from grads._kernels.cpu.compiled.loops.memory import (
     symbol_address,
 )
 
-MAX_LOOPS = 1024
+PIECES_PER_THREAD = 8  # so that a thread that starts late holds nobody up
+MAX_LOOPS = 1024  # several times as many as there are
 # What the process gives the handler: C functions, a message, and loops by number.
 REGISTRY = abi.struct(
     helper=abi.POINTER,
@@ -45,11 +46,9 @@ REGISTRY = abi.struct(
     loops=(abi.POINTER, MAX_LOOPS),
 )
 REGISTRY_SYMBOL = "jaxops_registry"
-_JOB = abi.struct(
-    **dict.fromkeys(("frame", "loop", "pieces", "taken", "done", "status", "owners"), np.int64)
-)
-_take, _finish, _disown = (atomic("add", _JOB.fields[f][1]) for f in ("taken", "done", "owners"))  # type: ignore[index]
-_report = atomic("or", _JOB.fields["status"][1])  # type: ignore[index]
+_JOB = plans.integers("frame", "loop", "threads", "pieces", "taken", "done", "status", "owners")
+_take, _finish, _disown = (atomic("add", _JOB, field) for field in ("taken", "done", "owners"))
+_report = atomic("or", _JOB, "status")
 _registry, _words = symbol_address(REGISTRY_SYMBOL), stack_array(8)
 _JOB_BYTES, _MAX_DIGITS, _HUGE_PAGE = _JOB.itemsize, 21, 2**21
 _VERSION_BYTES, _API_BYTES = abi.Api_Version.itemsize, abi.Api.itemsize
@@ -62,7 +61,7 @@ _COUNT_BYTES = abi.ThreadPool_NumThreads_Args.itemsize
 def _work(job: Any) -> None:
     piece = _take(job, 1)
     while piece < job.pieces:
-        _report(job, call(job.loop, job.frame, piece, job.pieces))
+        _report(job, call(job.loop, job.frame, piece, job.pieces, job.threads))
         _finish(job, 1)
         piece = _take(job, 1)
 
@@ -109,10 +108,10 @@ def _run(frame: Any, api: Any, launch: Any, registry: Any) -> int:
             threads = min(span_at(count.num_threads, 1, np.int64)[0], launch.most_pieces)
     memory = malloc(_JOB_BYTES) if threads > 1 else 0
     if memory == 0:
-        return call(registry.loops[slot], address_of(frame), 0, 1)
+        return call(registry.loops[slot], address_of(frame), 0, 1, 1)
     job = struct_at(memory, _JOB)
     job.frame, job.loop = address_of(frame), registry.loops[slot]
-    job.pieces = min(threads * launch.pieces_per_thread, launch.most_pieces)
+    job.threads, job.pieces = threads, min(threads * PIECES_PER_THREAD, launch.most_pieces)
     job.taken, job.done, job.status, job.owners = 0, 0, 0, threads
     for _ in range(threads - 1):
         task = _arguments(_words(), abi.ThreadPool_Schedule_Args, _SCHEDULE_BYTES)

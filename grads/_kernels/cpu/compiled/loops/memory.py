@@ -139,11 +139,11 @@ def call(function: Any, *arguments: Any) -> Any:
     return types.int64, emit
 
 
-def atomic(operation: str, field: int) -> Any:
-    """A function that updates the word at offset `field` of a struct, and gives its old value."""
+def atomic(operation: str, dtype: Any, field: str) -> Any:
+    """A function that updates a word in a struct of `dtype`, and gives its old value."""
 
     def emit(context: Any, builder: Any, struct: Any, operand: Any) -> Any:
-        address = builder.add(builder.ptrtoint(struct, I64), I64(field))
+        address = builder.add(builder.ptrtoint(struct, I64), I64(dtype.fields[field][1]))
         pointer = builder.inttoptr(address, I64.as_pointer())
         return builder.atomic_rmw(operation, pointer, operand, "seq_cst")
 

@@ -32,14 +32,18 @@ from grads._kernels.cpu.compiled.loops.memory import (
 )
 from grads._kernels.cpu.compiled.loops.vectors import (
     BATCH,
+    LINE_BYTES,
     WORD,
     batch_is_below,
     bits_within,
     first_bit,
+    keep_rolled,
     last_bit,
+    line_mover,
     load_batch,
 )
 
+REAL = ("float32", "float64")
 QUEUE = 256  # picks that are sorted out before any is moved
 AHEAD = 8  # picks by which prefetching leads
 _queue = stack_array(2 * (QUEUE + WORD))
@@ -56,7 +60,10 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
     itemsize = np.dtype(working).itemsize
     gathers, extracts, is_half = action == "gather", action == "extract", stored != working
     fills_picks, combine = gathers or extracts, COMBINERS.get(action, COMBINERS["assign"])
-    line = max(64 // np.dtype(stored).itemsize, 1)
+    moves = fills_picks or action == "assign"
+    line, adds_floats = LINE_BYTES // np.dtype(stored).itemsize, action == "add" and dtype in REAL
+    # A plain loop would test each row for overlap, which costs as much as a short row.
+    has_lines, move_line = adds_floats or (moves and itemsize < 16), line_mover(adds_floats)
 
     @inlined
     def visit(table: Any, at: int, picks: Any, pick: int) -> None:
@@ -66,6 +73,29 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
                 table[at] = 0
         else:
             table[at] = combine(table[at], widen(picks[pick]))
+
+    @inlined
+    def visit_line(table: Any, at: int, picks: Any, pick: int, count: int) -> None:
+        if fills_picks:
+            move_line(picks, pick, table, at, count)
+        else:
+            move_line(table, at, picks, pick, count)
+
+    @inlined
+    def visit_row(table: Any, at: int, picks: Any, pick: int, width: int) -> None:
+        if has_lines:
+            w = 0
+            while w + line <= width:
+                keep_rolled()
+                visit_line(table, at + w, picks, pick + w, line)
+                w += line
+            if w < width:
+                visit_line(table, at + w, picks, pick + w, width - w)
+            if extracts:
+                clear(table, at, width)
+        else:
+            for w in range(width):
+                visit(table, at + w, picks, pick + w)
 
     @inlined
     def in_order(turn: int, count: int) -> int:
@@ -86,6 +116,7 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
         status, done = DONE, 0
         while done < count:
             while done + BATCH <= count:
+                keep_rolled()
                 first = count - BATCH - done if extracts else done
                 if not batch_is_below(index, reads + first, length):
                     break
@@ -96,6 +127,7 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
                     visit(table, at, picks, writes + first + k)
                 done += BATCH
             for turn in range(done, min(done + BATCH, count)):
+                keep_rolled()
                 k = in_order(turn, count)
                 p = position(index, reads + k, wrap)
                 if p < unsigned(length):
@@ -112,17 +144,18 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
         """Visit the queue's rows. It holds their places in the table, then among the picks."""
         batched = queued - queued % BATCH if width == 1 else 0
         for k in range(0, batched, BATCH):
+            keep_rolled()
             places, sources = load_batch(queue, k), load_batch(queue, QUEUE + WORD + k)
             for turn in range(BATCH):
                 visit(table, places[turn], picks, sources[turn])
         for k in range(batched, queued):
+            keep_rolled()
             if k + AHEAD < queued:
                 for w in range(0, min(width, 4 * line), line):
+                    keep_rolled()
                     prefetch(table, queue[k + AHEAD] + w)
                     prefetch(picks, queue[QUEUE + WORD + k + AHEAD] + w)
-            at, pick = queue[k], queue[QUEUE + WORD + k]
-            for w in range(width):
-                visit(table, at + w, picks, pick + w)
+            visit_row(table, queue[k], picks, queue[QUEUE + WORD + k], width)
 
     @inlined
     def walk(
@@ -159,6 +192,7 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
                 if step and stretch < all_lanes:  # the processor does not foresee so long a stride
                     leap = -AHEAD * all_lanes if extracts else AHEAD * all_lanes
                     for lane in range(leap, leap + stretch, min(line, 16)):
+                        keep_rolled()
                         prefetch(index, reads + lane)
                         prefetch(picks, writes + lane)
                 if is_direct:
@@ -172,6 +206,7 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
                     first = stretch - size - done if extracts else done
                     mine = bits_within(index, reads + first, size, wrap, owned[0], owned[1])
                     while mine:
+                        keep_rolled()
                         bit = last_bit(mine) if extracts else first_bit(mine)
                         k = first + bit
                         at = base + np.int64(position(index, reads + k, wrap)) * pitch + k * step
@@ -183,6 +218,7 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
                         stray = ~inside << WORD - size
                         status |= BAD_INDEX if stray else DONE
                         for k in range(size if stray and fills_picks else 0):
+                            keep_rolled()
                             if not inside >> k & 1:
                                 clear(picks, (writes + first + k) * width, width)
                     if queued >= QUEUE:
@@ -191,7 +227,7 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
         drain(queue, queued, table, picks, width)
         return status
 
-    def loop(frame: Any, piece: int, pieces: int) -> int:
+    def loop(frame: Any, piece: int, pieces: int, threads: int) -> int:
         plan, operands = plan_of(frame, PLAN, plans.POINTS), frame.args.size
         index = buffer(frame, 0, index_type)
         at_table = 1 if gathers else operands
@@ -199,13 +235,15 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
         picks = buffer(frame, at_table + 1 if fills_picks else operands - 1, stored)
         length, inner = plan.length, plan.lanes * plan.width
         groups, strips = divide_up(plan.outer, plan.group), divide_up(plan.lanes, plan.strip)
-        shares = max(plan.least_shares, divide_up(pieces, groups * strips))
+        packs = is_half or plan.packs != 0
+        # Shares of one tile repeat its scan or its packing, unless they divide a plain gather.
+        wanted = pieces if gathers and not packs else threads
+        shares = max(plan.least_shares, divide_up(wanted, groups * strips))
         shares = (
             1
             if plan.group > 1 or shares < plan.fewest_worthwhile
             else min(shares, plan.count if gathers else length)
         )
-        packs = is_half or plan.packs != 0
         room = plan.group * (length if gathers else divide_up(length, shares))
         room *= plan.strip * plan.width
         memory = malloc(room * itemsize) if packs else 0
@@ -238,8 +276,10 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
             else:
                 origin, slab, pitch = 0, length * inner, inner
                 for r in range(runs if plan.zeroes else 0):
+                    keep_rolled()
                     clear(table, start + r * inner, run)
                 for r in range(runs if plan.copies else 0):
+                    keep_rolled()
                     copy(table, start + r * inner, given, start + r * inner, run)
             status |= walk(
                 plan, index, worked_on, picks, rows, turns, owned, lanes, origin, slab, pitch

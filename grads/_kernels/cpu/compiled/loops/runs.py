@@ -8,9 +8,14 @@ from grads._kernels.cpu.compiled import plans
 from grads._kernels.cpu.compiled.loops.arithmetic import Format
 from grads._kernels.cpu.compiled.loops.frame import DONE, PLAN, buffer, divide_up, plan_of, share
 from grads._kernels.cpu.compiled.loops.memory import clear, inlined, span_at, stack_array
-from grads._kernels.cpu.compiled.loops.vectors import BATCH, batch_is_below, load_batch, short_sum
+from grads._kernels.cpu.compiled.loops.vectors import (
+    BATCH,
+    batch_is_below,
+    fill_batch,
+    load_batch,
+    short_sum,
+)
 
-SHORT = 8  # a run of scalars up to this long is done whole, as a branch on it would be mispredicted
 CHUNK = 256  # sums that are kept at a time
 _sums = stack_array(2 * CHUNK)
 
@@ -27,14 +32,25 @@ def build(action: str, dtype: str) -> Any:
     """The buffers are (counts, x; copies) to "repeat", and (counts, copies; x) to "sum"."""
     stored, working, widen, narrow = Format.of(dtype)
     repeats, is_plain_float = action == "repeat", dtype in ("float32", "float64")
+    has_batches = dtype.startswith("uint") if repeats else is_plain_float
 
     @inlined
     def repeat_batch(counts: Any, first: int, x: Any, at: int, copies: Any, to: int) -> int:
-        """Short runs of scalars; gives their total. Each next run overwrites the surplus."""
+        """Short runs of scalars, with no branch on their lengths; gives their total.
+
+        Each next run overwrites the surplus of the one before.
+        """
         lengths, values, total = load_batch(counts, first), load_batch(x, at), 0
         for turn in range(BATCH):
-            for k in range(SHORT):
-                copies[to + total + k] = values[turn]
+            fill_batch(copies, to + total, values[turn])
+            total += lengths[turn]
+        return total
+
+    @inlined
+    def add_up_batch(counts: Any, first: int, x: Any, at: int, copies: Any, to: int) -> int:
+        lengths, total = load_batch(counts, first), 0
+        for turn in range(BATCH):
+            x[at + turn] = short_sum(copies, to + total, lengths[turn])
             total += lengths[turn]
         return total
 
@@ -71,16 +87,16 @@ def build(action: str, dtype: str) -> Any:
             for w in range(chunk):
                 x[at + first + w] = narrow(sums[w])
 
-    one_run = repeat if repeats else add_up
+    one_run, one_batch = (repeat, repeat_batch) if repeats else (add_up, add_up_batch)
 
-    def loop(frame: Any, piece: int, pieces: int) -> int:
+    def loop(frame: Any, piece: int, pieces: int, threads: int) -> int:
         plan, counts = plan_of(frame, PLAN, plans.RUNS), buffer(frame, 0, np.int32)
         x, copies = (
             buffer(frame, 1 if repeats else 2, stored),
             buffer(frame, 2 if repeats else 1, stored),
         )
         length, size, width = plan.length, plan.size, plan.width
-        shares = divide_up(pieces, plan.outer)
+        shares = divide_up(threads, plan.outer)  # few, as each adds up the counts before its own
         for tile in range(*share(plan.outer * shares, piece, pieces)):
             o, row = tile // shares, tile // shares // plan.count_repeat % plan.count_rows * length
             first, last = share(length, tile % shares, shares)
@@ -90,13 +106,14 @@ def build(action: str, dtype: str) -> Any:
             i = first
             while i < last:
                 at, to = (o * length + i) * width, (o * size + done) * width
-                has_room = width == 1 and i + BATCH <= last and done + BATCH * SHORT <= end
-                if repeats and has_room and batch_is_below(counts, row + i, SHORT + 1):
-                    i, done = i + BATCH, done + repeat_batch(counts, row + i, x, at, copies, to)
-                else:
-                    count = min(max(counts[row + i], 0), end - done)
-                    one_run(x, at, copies, to, count, width)
-                    i, done = i + 1, done + count
+                if has_batches:  # alone, so that Numba drops the branch before typing it
+                    has_room = width == 1 and i + BATCH <= last and done + BATCH * BATCH <= end
+                    if has_room and batch_is_below(counts, row + i, BATCH + 1):
+                        i, done = i + BATCH, done + one_batch(counts, row + i, x, at, copies, to)
+                        continue
+                count = min(max(counts[row + i], 0), end - done)
+                one_run(x, at, copies, to, count, width)
+                i, done = i + 1, done + count
             if repeats:
                 clear(copies, (o * size + done) * width, (end - done) * width)
         return DONE

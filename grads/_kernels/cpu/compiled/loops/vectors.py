@@ -5,12 +5,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.extending import intrinsic
 
 from grads._kernels.cpu.compiled.loops.memory import I8, I32, I64, element, low_level
 
 # Eight loads in a row, then eight stores. A processor that may not load past a store of unknown
 # address, as in many virtual machines, would otherwise wait out each element in turn.
 BATCH = 8
+LINE_BYTES = 64
 WORD = 64  # as many as an int64 has bits
 
 
@@ -19,15 +21,28 @@ def _splat(builder: Any, word: Any, vector: Any) -> Any:
     return builder.shuffle_vector(one, one, ir.VectorType(I32, vector.count)(None))
 
 
+def _masked(builder: Any, verb: str, vector: Any, result: Any, *operands: Any) -> Any:
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    name = f"llvm.masked.{verb}.v{vector.count}{vector.element.intrinsic_name}.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    numbers = ir.VectorType(I32, lanes)
+    return builder.icmp_signed("<", numbers(list(range(lanes))), _splat(builder, count, numbers))
+
+
 def _load(context: Any, builder: Any, span: Any, at: Any, count: Any, lanes: int) -> Any:
-    """A vector of `count` elements and then zeros, and which of its lanes are the former."""
-    first, numbers = element(context, builder, span, at, count), ir.VectorType(I32, lanes)
+    """A vector of `count` elements, and then zeros."""
+    first, mask = element(context, builder, span, at, count), _first_lanes(builder, count, lanes)
     vector = ir.VectorType(first.type.pointee, lanes)
-    mask = builder.icmp_signed("<", numbers(list(range(lanes))), _splat(builder, count, numbers))
-    kind = ir.FunctionType(vector, [first.type, I32, mask.type, vector])
-    name = f"llvm.masked.load.v{lanes}{vector.element.intrinsic_name}.p0"
-    function = cgutils.get_or_insert_function(builder.module, kind, name)
-    return builder.call(function, [first, I32(1), mask, vector(None)]), mask
+    return _masked(builder, "load", vector, vector, first, I32(1), mask, vector(None))
+
+
+def _store(context: Any, builder: Any, span: Any, at: Any, count: Any, values: Any) -> None:
+    first, vector = element(context, builder, span, at, count), values.type
+    mask = _first_lanes(builder, count, vector.count)
+    _masked(builder, "store", vector, ir.VoidType(), values, first, I32(1), mask)
 
 
 @low_level
@@ -41,11 +56,83 @@ def load_batch(span: Any, at: Any) -> Any:
 
 
 @low_level
+def fill_batch(span: Any, at: Any, word: Any) -> Any:
+    """Store a batch of copies of an integer."""
+
+    def emit(context: Any, builder: Any, span: Any, at: Any, word: Any) -> None:
+        vector = ir.VectorType(span.type.elements[0].pointee, BATCH)
+        _store(context, builder, span, at, I64(BATCH), _splat(builder, word, vector))
+
+    return types.void, emit
+
+
+def line_mover(adds: bool) -> Any:
+    """A function that copies up to a cache line of integers, or adds as many real floats."""
+
+    def typer(target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+        lanes = 8 * LINE_BYTES // target.dtype.bitwidth
+
+        def emit(context: Any, builder: Any, *words: Any) -> None:
+            target, to, source, start, count = words
+            values = _load(context, builder, source, start, count, lanes)
+            if adds:
+                values = builder.fadd(_load(context, builder, target, to, count, lanes), values)
+            _store(context, builder, target, to, count, values)
+
+        return types.void, emit
+
+    return low_level(typer)
+
+
+def strided_mover(step: int, extracts: bool) -> Any:
+    """A function that writes a batch of integers `step` apart, or takes them and leaves zeros."""
+    lanes = BATCH * step
+    spread, mask = ir.VectorType(I32, lanes), ir.VectorType(ir.IntType(1), lanes)
+    mask = mask([int(k % step == 0) for k in range(lanes)])
+
+    def emit(context: Any, builder: Any, x: Any, at: Any, value: Any, start: Any) -> None:
+        first = element(context, builder, x, at, I64(lanes - step + 1))
+        vector = ir.VectorType(first.type.pointee, lanes)
+        written = vector(None)
+        if extracts:
+            wide = _masked(builder, "load", vector, vector, first, I32(1), mask, written)
+            picks = ir.VectorType(I32, BATCH)(list(range(0, lanes, step)))
+            _store(
+                context,
+                builder,
+                value,
+                start,
+                I64(BATCH),
+                builder.shuffle_vector(wide, wide, picks),
+            )
+        else:
+            batch = _load(context, builder, value, start, I64(BATCH), BATCH)
+            written = builder.shuffle_vector(
+                batch, batch, spread([k // step for k in range(lanes)])
+            )
+        _masked(builder, "store", vector, ir.VoidType(), written, first, I32(1), mask)
+
+    return low_level(lambda *kinds: (types.void, emit))
+
+
+@intrinsic
+def keep_rolled(_: Any) -> Any:
+    """Keeps LLVM from unrolling the loop around it, which slows short loops and compilation."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=["convergent"])
+        return context.get_dummy_value()
+
+    return types.void(), generate
+
+
+@low_level
 def batch_is_below(span: Any, at: Any, limit: Any) -> Any:
     """Whether a batch of integers lies in [0, limit)."""
 
     def emit(context: Any, builder: Any, span: Any, at: Any, limit: Any) -> Any:
-        batch, _ = _load(context, builder, span, at, I64(BATCH), BATCH)
+        batch = _load(context, builder, span, at, I64(BATCH), BATCH)
         beyond = builder.icmp_unsigned(">=", batch, _splat(builder, limit, batch.type))
         return builder.icmp_unsigned("==", builder.bitcast(beyond, I8), I8(0))
 
@@ -57,12 +144,12 @@ def bits_within(index: Any, at: Any, count: Any, wrap: Any, start: Any, end: Any
     """Bit `k` is whether `index[at + k]`, plus `wrap` if negative, is in [start, end)."""
 
     def emit(context: Any, builder: Any, index: Any, at: Any, count: Any, *words: Any) -> Any:
-        given, mask = _load(context, builder, index, at, count, WORD)
+        given = _load(context, builder, index, at, count, WORD)
         wrap, start, end = (_splat(builder, word, given.type) for word in words)
         is_negative = builder.icmp_signed("<", given, given.type(None))
         offset = builder.sub(builder.select(is_negative, builder.add(given, wrap), given), start)
         inside = builder.icmp_unsigned("<", offset, builder.sub(end, start))
-        return builder.bitcast(builder.and_(inside, mask), I64)
+        return builder.bitcast(builder.and_(inside, _first_lanes(builder, count, WORD)), I64)
 
     return types.int64, emit
 
@@ -85,7 +172,7 @@ def short_sum(span: Any, at: Any, count: Any) -> Any:
     """The sum of up to a batch of real floats, with no branch on their number."""
 
     def emit(context: Any, builder: Any, span: Any, at: Any, count: Any) -> Any:
-        terms, _ = _load(context, builder, span, at, count, BATCH)
+        terms = _load(context, builder, span, at, count, BATCH)
         for distance in (4, 2, 1):
             partners = ir.VectorType(I32, BATCH)([k ^ distance for k in range(BATCH)])
             terms = builder.fadd(terms, builder.shuffle_vector(terms, terms, partners))
