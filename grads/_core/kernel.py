@@ -149,7 +149,7 @@ def vary_together(*arrays: Array) -> list[Array]:
 
 def _shown_to_checkify(x: Array) -> Array:
     """`checkify` looks for NaN after JAX's own primitives alone. XLA removes a pad by nothing."""
-    if not jnp.issubdtype(x.dtype, jnp.inexact):
+    if not (isinstance(x, jax.core.Tracer) and jnp.issubdtype(x.dtype, jnp.inexact)):
         return x
     return lax.pad(x, x.dtype.type(0), [(0, 0, 0)] * x.ndim)
 

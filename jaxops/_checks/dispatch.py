@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import jax
+import numpy as np
 from jax import Array
 from jax.core import Tracer
 from jax.extend import source_info_util
@@ -26,7 +27,7 @@ Function = Callable[..., Array]
 source_info_util.register_exclusion(f"{Path(__file__).parents[1]}{os.sep}")
 with jax.core.eval_context():
     _NO_TRANSFORM = find_top_trace(())
-_constant = jax.jit(lambda: 0)
+_CONSTANT = np.zeros((), bool)
 
 
 def checked_jit(operands: int) -> Callable[[Function], Function]:
@@ -48,27 +49,32 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
 
         run.__name__ = function.__name__.lstrip("_")
         static = range(first_static, function.__code__.co_argcount)
+        compiled = bounded_jit(0, *static)(run)
         # Inlined into the caller's program, a kernel can tell whether it may overwrite its operand.
-        compiled = bounded_jit(0, *static, inline=True)(run)
+        inlined = bounded_jit(0, *static, inline=True)(run)
 
         def staged(policy: Policy, index: Any, *args: Any) -> Array:
             # No Python frame is left when compiled code fails, so the message holds the caller's.
             line = source_info_util.summarize(source_info_util.current())
             policy = policy._replace(caller=with_call_name(f" (called at {line})"))
             check_now = operands and _are_constants(index, args[0].shape)
-            return (run if check_now else compiled)(policy, index, *args)
+            return (run if check_now else inlined)(policy, index, *args)
 
         @wraps(function)
         def call(*args: Any) -> Array:
             is_plain = find_top_trace(()) is _NO_TRANSFORM
             # Under an eager `grad` or `vmap` nothing is staged.
-            if not is_plain and isinstance(_constant(), Tracer):
+            if not is_plain and isinstance(_Wait()(_CONSTANT)[0], Tracer):
                 return staged(*args)
             try:
                 result = compiled(*args)
-                if not is_plain:
+                if is_plain:
+                    return result.block_until_ready() if args[0].mode == "raise" else result
+                value = result.to_concrete_value() if isinstance(result, Tracer) else result
+                if value is None:
                     return _Wait()(result)[0]
-                return result.block_until_ready() if args[0].mode == "raise" else result
+                value.block_until_ready()
+                return result
             except (jax.errors.JaxRuntimeError, ValueError) as error:
                 raised = re.search(rf"\s(\w+Error): ({args[0].op}: .*)", str(error))
                 if raised is None:
@@ -87,12 +93,15 @@ def _are_constants(index: Any, shape: tuple[int, ...]) -> bool:
 
 @dataclass(frozen=True)
 class _Wait(Kernel):
-    """`block_until_ready` for an array that an eager `grad` or `vmap` has wrapped."""
+    """`block_until_ready` for an array that an eager `vmap` has wrapped."""
 
     makes_nan: ClassVar[bool] = False
 
     def run_eagerly(self, *args: Array) -> Sequence[Array]:
         return jax.block_until_ready(args)
+
+    def result_types(self, *types: Any) -> Sequence[Any]:
+        return types
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         return args
