@@ -20,17 +20,20 @@ from grads._rules.indexing.repeat import Repeat
 
 
 @every_op
-def test_no_host_callback_without_runtime_checks(op):
+def test_no_host_callback_on_cpu_or_without_runtime_checks(op):
     for function, operands in bound_samples(op):
-        with jaxops.runtime_checks(False):
-            assert "callback" not in jax.jit(with_gradients(function)).lower(*operands).as_text()
+        run = jax.jit(with_gradients(function))
+        assert "callback" not in run.lower(*operands).as_text()
+        with jaxops.runtime_checks(False), jaxops.implementation("reference"):
+            assert "callback" not in run.lower(*operands).as_text()
 
 
 @every_op
-def test_callbacks_lie_only_in_the_error_branch(op):
+def test_the_callbacks_of_the_reference_lie_only_in_the_error_branch(op):
     for function, operands in bound_samples(op):
         batch = [x[None] for x in operands]
-        lowered = jax.jit(jax.vmap(with_gradients(function))).lower(*batch)
+        with jaxops.implementation("reference"):
+            lowered = jax.jit(jax.vmap(with_gradients(function))).lower(*batch)
         if "callback" not in lowered.as_text():
             continue
         text = lowered.compile().as_text()
@@ -84,14 +87,46 @@ def test_warm_eager_calls_do_not_recompile(caplog):
 
 
 @pytest.mark.parametrize("subscript", [lambda t: jax.ds(t, 1), lambda t: t, lambda t: t[None]])
-def test_a_write_into_a_donated_cache_happens_in_place(subscript):
+@pytest.mark.parametrize(("dtype", "name"), [("float32", "f32"), ("bfloat16", "bf16")])
+def test_a_write_into_a_donated_cache_happens_in_place(subscript, dtype, name):
     def write(cache, at):
         return jaxops.set_value(cache, np.s_[:, subscript(at)], 1.0)
 
-    cache = jnp.zeros((4, 5000, 8), "float32")
+    cache = jnp.zeros((4, 5000, 8), dtype)
     compiled = jax.jit(write, donate_argnums=0).lower(cache, 3).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 1000
-    assert not re.search(r"f32\[4,5000,8\]\S* copy\(", compiled.as_text())
+    assert not re.search(rf"{name}\[4,5000,8\]\S* (copy|convert)\(", compiled.as_text())
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, at: jaxops.set_value(x, np.s_[::2], x.dtype.type(1)),
+        lambda x, at: jaxops.put_along_axis(x, at, 1, 1, "add"),
+    ],
+)
+def test_a_large_write_is_in_place_unless_the_caller_keeps_the_array(write):
+    def is_in_place(function, **options):
+        lowered = jax.jit(function, **options).lower(x, at)
+        assert " copy(" not in lowered.compile().as_text().partition("ENTRY")[2]
+        return "output_operand_aliases" in lowered.as_text()
+
+    x, at = jnp.zeros((300, 400), "float32"), jnp.zeros((300, 200), "int32")
+    assert is_in_place(write, donate_argnums=0)
+    assert is_in_place(lambda x, at: write(x + 1, at))
+    assert not is_in_place(write)
+    assert write(x, at).any()
+    assert not x.any()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_gradient_of_a_gather_needs_no_scratch_for_its_indices(dtype, axis):
+    def pull_back(x, at, cotangent):
+        return jax.vjp(lambda x: jaxops.take_along_axis(x, at, axis), x)[1](cotangent)
+
+    x, at = jnp.zeros((500, 400), dtype), jnp.zeros((500, 400), int)
+    assert jax.jit(pull_back).lower(x, at, x).compile().memory_analysis().temp_size_in_bytes < 1000
 
 
 def test_import_is_light_and_leaves_the_configuration_alone():

@@ -130,8 +130,9 @@ def test_where_a_raise_is_swallowed_results_and_gradients_are_nan(monkeypatch, c
     monkeypatch.setattr(kernel.HostCall, "__init__", swallowing)
     for op in (jaxops.index_select, lambda x, at: jaxops.set_value(x, at, 0)):
         step = jax.jit(jax.value_and_grad(lambda x, at, op=op: op(x, at).sum()))
-        assert np.isfinite(step(X, GOOD)[0])
-        value, gradient = step(X, BAD)
+        with jaxops.implementation("reference"):
+            assert np.isfinite(step(X, GOOD)[0])
+            value, gradient = step(X, BAD)
         assert np.isnan(value)
         assert np.isnan(gradient).any()
     assert "holds 7" in caplog.text

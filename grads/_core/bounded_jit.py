@@ -7,6 +7,8 @@ from typing import Any
 
 import jax
 
+from grads._core.jax_traits import INLINE_WHILE_TRACING
+
 # A program holds about 1 MB and 18 memory mappings, and Linux ends a process at 65,530 mappings.
 # An eager loop whose shapes depend on data would get there.
 MAX_PROGRAMS = 512
@@ -29,7 +31,7 @@ def bounded_jit(*static: int, inline: bool = False) -> Callable[[Callable[..., A
             _programs[compiled] += 1
             return function(*args)
 
-        compiled = jax.jit(counted, static_argnums=static, inline=inline)
+        compiled = jax.jit(counted, static_argnums=static, inline=inline and INLINE_WHILE_TRACING)
         return compiled
 
     return decorate

@@ -1,4 +1,6 @@
-"""Weak spots of XLA's CPU back end that only some supported releases have."""
+"""What differs between the supported releases of JAX, mostly on CPU."""
+
+from typing import Any
 
 import jax
 
@@ -10,3 +12,5 @@ WIDENS_BFLOAT16 = jax.__version_info__ < (0, 11, 2)
 REDUCE_DROPS_NAN = jax.__version_info__ < (0, 12, 2)
 # Batched LAPACK calls that run side by side can wait on each other for ever.
 LAPACK_CAN_DEADLOCK = jax.__version_info__ < (0, 12)
+# The `inline` of `jax.jit` that puts a function's equations into its caller's.
+INLINE_WHILE_TRACING: Any = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True

@@ -52,6 +52,8 @@ class Kernel:
     """
 
     makes_nan: ClassVar[bool] = True  # false for a kernel that only moves data
+    # Lowered anew at each use, so that it sees where its operands come from.
+    in_situ: ClassVar[bool] = False
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         raise NotImplementedError
@@ -61,7 +63,8 @@ class Kernel:
             return _compiled(self, *args)
 
     def __call__(self, *args: Array) -> list[Array]:
-        results = _kernel_p.bind(*vary_together(*args), kernel=self, forced=FORCED.value)
+        primitive = _in_situ_p if self.in_situ else _kernel_p
+        results = primitive.bind(*vary_together(*args), kernel=self, forced=FORCED.value)
         return list(map(_shown_to_checkify, results)) if self.makes_nan else results
 
     def result_types(self, *types: ShapedArray) -> Sequence[Any]:
@@ -100,6 +103,7 @@ class HostCall(Kernel):
     Unlike `jax.pure_callback`, which picks one device, it runs on each, so that all can raise.
     """
 
+    in_situ = True  # on a TPU each callback needs a channel of its own
     function: Callable[..., None]
 
     def result_types(self, *types: ShapedArray) -> Sequence[Any]:
@@ -122,7 +126,7 @@ def is_kept_by_caller(value: Any) -> bool:
     """Whether an MLIR value is an argument of the whole program that was not donated."""
     if not isinstance(value.owner, mlir.ir.Block):
         return False
-    function = value.owner.owner.operation
+    function: Any = value.owner.owner.operation
     if function.name != "func.func" or function.attributes["sym_name"].value != "main":
         return False
     notes = function.attributes.get("arg_attrs")
@@ -166,7 +170,7 @@ def _batch(kernel: Kernel, _: Any, args: Sequence[Array], dims: Sequence[int | N
     return results, [None] * len(results)
 
 
-def _lower(cpu: bool, kernel: Kernel, context: Any, *values: Any) -> Any:
+def _lower(kernel: Kernel, context: Any, *values: Any) -> Any:
     devices = context.module_context.axis_context
     if isinstance(devices, mlir.SPMDAxisContext):
         partitioned = devices.manual_axes != set(devices.mesh.axis_names)
@@ -175,7 +179,8 @@ def _lower(cpu: bool, kernel: Kernel, context: Any, *values: Any) -> Any:
     sizes = [size for aval in (*context.avals_in, *context.avals_out) for size in aval.shape]
     symbolic = any(map(jax.export.is_symbolic_dim, sizes))
     exported = context.module_context.lowering_parameters.for_export
-    can_raise = {*context.module_context.platforms} <= {"cpu", "cuda", "rocm"}
+    platforms = {*(context.platforms or context.module_context.platforms)}
+    cpu, can_raise = platforms == {"cpu"}, platforms <= {"cpu", "cuda", "rocm"}
     return kernel.lower(Target(cpu, partitioned, symbolic, exported, can_raise), context, *values)
 
 
@@ -189,13 +194,18 @@ def _rule(method: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
-_kernel_p = Primitive("jaxops_kernel")
-_kernel_p.multiple_results = True
-_kernel_p.def_impl(_rule(lambda kernel, *args: kernel.run_eagerly(*args)))
-_kernel_p.def_abstract_eval(lambda *types, kernel, forced: kernel.result_types(*types))
-batching.fancy_primitive_batchers[_kernel_p] = _rule(_batch)
-ad.primitive_jvps[_kernel_p] = _rule(lambda kernel, args, dots: kernel.jvp(args, dots))
-ad.primitive_transposes[_kernel_p] = _rule(lambda kernel, bars, *args: kernel.transpose(bars, args))
-# A cached lowering would not see where an operand comes from, and would share a TPU's callbacks.
-mlir.register_lowering(_kernel_p, _rule(partial(_lower, False)), cacheable=False)
-mlir.register_lowering(_kernel_p, _rule(partial(_lower, True)), platform="cpu", cacheable=False)
+def _primitive(name: str) -> Primitive:
+    primitive = Primitive(name)
+    primitive.multiple_results = True
+    primitive.def_impl(_rule(lambda kernel, *args: kernel.run_eagerly(*args)))
+    primitive.def_abstract_eval(lambda *types, kernel, forced: kernel.result_types(*types))
+    batching.fancy_primitive_batchers[primitive] = _rule(_batch)
+    ad.primitive_jvps[primitive] = _rule(lambda kernel, args, dots: kernel.jvp(args, dots))
+    ad.primitive_transposes[primitive] = _rule(lambda kernel, cts, *xs: kernel.transpose(cts, xs))
+    return primitive
+
+
+_kernel_p, _in_situ_p = _primitive("jaxops_kernel"), _primitive("jaxops_kernel_in_situ")
+mlir.register_lowering(_kernel_p, _rule(_lower))
+mlir.register_lowering(_kernel_p, _rule(_lower), platform="cpu")
+mlir.register_lowering(_in_situ_p, _rule(_lower), cacheable=False)

@@ -32,7 +32,8 @@ Indices = tuple[Array, ...]
 class Linear(Kernel):
     """A kernel of indices, then `arity` operands of one dtype; it is linear in the operands."""
 
-    makes_nan: ClassVar[bool] = False
+    makes_nan = False
+    in_situ = True
     arity: ClassVar[int] = 1
     # Whether `batched` takes an operand that the batch shares as a leading axis of 1.
     broadcasts_operand: ClassVar[bool] = False
@@ -108,7 +109,7 @@ _with_rule.defvjp(_rule_forward, _rule_backward)
 class _Transposed(Linear):
     """The custom VJP of `inner` for operands of `shapes`."""
 
-    makes_nan: ClassVar[bool] = True
+    makes_nan = True
     inner: Linear
     shapes: tuple[Shape, ...]
 

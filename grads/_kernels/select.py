@@ -58,13 +58,17 @@ MOST_LOOPED_COLUMNS = 4
 LARGEST_ALWAYS_SCALED = 128
 
 
+def _always(*call: Any) -> bool:
+    return True
+
+
 class Tuned(NamedTuple):
     """An implementation beside the reference. `takes` and `pays` get the target and the call."""
 
     name: str
     function: Function
     takes: Callable[..., bool]  # it gives the right result
-    pays: Callable[..., bool] = lambda *call: True  # and is the fastest; not asked if it is forced
+    pays: Callable[..., bool] = _always  # and is the fastest; not asked if it is forced
     required: bool = False  # the reference is unsafe on what this takes, whatever is forced
     checks_indices: bool = False  # it takes `Points` that are not normalised
 
@@ -89,18 +93,18 @@ def _can_call(target: Target) -> bool:
     return target.cpu and not target.exported and launch.is_available()
 
 
-def _compiled(function: Function, *pays: Function, takes: Function | None = None) -> Tuned:
+def _compiled(function: Function, pays: Function = _always, takes: Function = _always) -> Tuned:
     """A compiled kernel whose last argument is its data. XLA cannot partition it."""
 
     def takes_call(target: Target, *call: Any) -> bool:
         is_plain = call[-1].size > 0 and launch.is_addressable(call[-1].dtype)
-        return target.tuned and is_plain and (takes is None or takes(*call)) and _can_call(target)
+        return target.tuned and is_plain and takes(*call) and _can_call(target)
 
-    return Tuned("compiled", function, takes_call, *pays)
+    return Tuned("compiled", function, takes_call, pays)
 
 
-def _at_points(function: Function, *pays: Function) -> Tuned:
-    tuned = _compiled(function, *pays, takes=lambda at, *rest: not at.is_empty)
+def _at_points(function: Function, pays: Function = _always) -> Tuned:
+    tuned = _compiled(function, pays, takes=lambda at, *rest: not at.is_empty)
     return tuned._replace(checks_indices=True)
 
 
@@ -175,12 +179,7 @@ TABLE = {
         ),
     ),
     # XLA's scatter fuses with nothing either, so the compiled one takes every size.
-    "gather_adjoint": Choices(
-        points.gather_adjoint,
-        _at_points(
-            compiled_points.gather_adjoint, lambda t, at, _: not points.reads_once_per_row(at)
-        ),
-    ),
+    "gather_adjoint": Choices(points.gather_adjoint, _at_points(compiled_points.gather_adjoint)),
     "scatter": Choices(points.scatter, _at_points(compiled_points.scatter)),
     "assign_adjoint": Choices(points.assign_adjoint, _at_points(compiled_points.assign_adjoint)),
     "write_block": Choices(

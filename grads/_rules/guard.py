@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from grads._kernels import select
 class Guard(Kernel):
     """Gives the values back, and whether the check failed without stopping the program."""
 
+    in_situ = True
     check: Check
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
@@ -58,7 +59,8 @@ class Guard(Kernel):
 class PoisonIf(Kernel):
     """Takes a flag and an array. If the flag is set, the array and its derivatives are poison."""
 
-    makes_nan: ClassVar[bool] = False
+    makes_nan = False
+    in_situ = True
     guard: Guard  # which gave the flag
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -27,7 +27,7 @@ Function = Callable[..., Array]
 source_info_util.register_exclusion(f"{Path(__file__).parents[1]}{os.sep}")
 with jax.core.eval_context():
     _NO_TRANSFORM = find_top_trace(())
-_CONSTANT = np.zeros((), bool)
+_CONSTANT: Any = np.zeros((), bool)
 
 
 def checked_jit(operands: int) -> Callable[[Function], Function]:
@@ -95,7 +95,7 @@ def _are_constants(index: Any, shape: tuple[int, ...]) -> bool:
 class _Wait(Kernel):
     """`block_until_ready` for an array that an eager `vmap` has wrapped."""
 
-    makes_nan: ClassVar[bool] = False
+    makes_nan = False
 
     def run_eagerly(self, *args: Array) -> Sequence[Array]:
         return jax.block_until_ready(args)

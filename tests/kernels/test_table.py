@@ -55,6 +55,8 @@ def test_the_samples_reach_every_entry():
 def test_check_finds_a_fault_planted_in_each_entry(kernel, name, monkeypatch):
     def spoiled(function):
         def wrong(x):
+            if x.dtype == bool:
+                return ~x
             return x * 1.5 if jnp.issubdtype(x.dtype, jnp.inexact) else x - (1 << 20)
 
         return lambda *call: jax.tree.map(wrong, function(*call))

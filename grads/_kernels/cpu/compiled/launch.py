@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from grads._core.check import Check
+from grads._core.kernel import vary_together
 from grads._kernels.cpu.compiled import abi, plans
 
 # Less work than this many bytes is done before another thread has woken up.
@@ -92,7 +93,9 @@ def launch(
         has_side_effect=pinned,
     )
     settings = plans.encode(plans.LAUNCH, kernel=number, gives_verdict=gives_verdict, **fields)
-    return call(*operands, after_value=after, before_value=before, launch=settings, plan=plan)
+    operands = vary_together(*operands)
+    outputs = call(*operands, after_value=after, before_value=before, launch=settings, plan=plan)
+    return vary_together(operands[0], *outputs)[1:]
 
 
 def held_bounds(check: Check, dtype: np.dtype) -> tuple[int, int]:

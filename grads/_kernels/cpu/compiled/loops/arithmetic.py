@@ -43,7 +43,8 @@ def _to_float16(x: Any) -> Any:
     size = np.int32(_bits_of(x) & 0x7FFFFFFF)
     # Adding 1/2 lines a subnormal result up with the last bits, and rounds it.
     subnormal = np.int32(_bits_of(abs(x) + np.float32(0.5)) - (126 << 23))
-    normal = np.int32(min(size - (112 << 23) + 0xFFF + (size >> 13 & 1) >> 13, 0x7C00))
+    rounded = np.int32(size - (112 << 23) + 0xFFF + (size >> 13 & 1) >> 13)
+    normal = rounded if rounded < 0x7C00 else np.int32(0x7C00)
     bits = 0x7E00 if x != x else subnormal if size < 113 << 23 else normal
     return np.uint16(bits | _bits_of(x) >> 16 & 0x8000)
 
