@@ -17,7 +17,8 @@ from support import assert_same, raises_at_run_time
 
 import grads
 import jaxops
-from grads._kernels.cpu.compiled import abi, bridge, launch
+from grads._core.points import Points
+from grads._kernels.cpu.compiled import abi, bridge, launch, points
 from jaxops.registry.draw import Draw
 
 ROOT = Path(grads.__file__).parents[1]
@@ -89,6 +90,11 @@ def test_the_message_holds_the_extreme_integers(dtype, name):
                 IndexError, match=rf"^index_select: index holds {bad}, out of range"
             ):
                 jaxops.index_select(jnp.ones(3, "float32"), jnp.asarray(np.array([1, bad], dtype)))
+
+
+def test_a_message_without_a_value_gets_none():
+    with pytest.raises(OverflowError, match=r"use a wider dtype(\.|$)"):
+        jax.vmap(lambda end: jaxops.linspace(0, end, 3, "int8"))(np.int32([300]))
 
 
 def test_a_bad_index_in_any_piece_raises():
@@ -231,3 +237,10 @@ def test_offsets_past_two_billion_elements():
             7,
             9,
         ]
+
+
+@pytest.mark.slow
+def test_an_int32_index_into_a_longer_axis_stays_inside():
+    at = Points((2**31 + 8,), (0,), [np.full(8, -(2**31), "int32")], wraps=True)
+    x = jnp.zeros(at.shape, "int8")
+    assert jax.jit(lambda x: points.gather(at, points.scatter(at, "add", x, x[:8] + 1)))(x)[0] == 8

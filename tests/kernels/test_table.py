@@ -10,7 +10,7 @@ import pytest
 from support import with_gradients
 
 import jaxops
-from grads._core.jax_traits import REDUCE_DROPS_NAN
+from grads._core.jax_traits import LAPACK_CAN_DEADLOCK, REDUCE_DROPS_NAN
 from grads._kernels import select
 from jaxops import registry
 from jaxops.registry.draw import Draw
@@ -42,8 +42,9 @@ def reaching_ops():
 
 
 def is_offered_here(kernel, name):
-    """XLA's own max is offered only by the releases in which it keeps NaN."""
-    return not ((kernel, name) == ("extreme", "xla") and REDUCE_DROPS_NAN)
+    """Some releases need no workaround, or cannot do without one."""
+    by_release = {"extreme": not REDUCE_DROPS_NAN, "library_call": LAPACK_CAN_DEADLOCK}
+    return name == "reference" or by_release.get(kernel, True)
 
 
 def test_the_samples_reach_every_entry():

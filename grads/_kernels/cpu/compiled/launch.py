@@ -81,11 +81,12 @@ def launch(
         fields["fresh_bytes"] = math.prod(results[0][0]) * np.dtype(results[0][1]).itemsize
     before = after = ""
     if check:
-        before, _, after = f"{check.error.__name__}: {check.message}".partition("{value}")
+        before, place, after = f"{check.error.__name__}: {check.message}".partition("{value}")
         dtype = operands[0].dtype
         low, high = held_bounds(check, dtype)
         fields |= {"raises": check.raises, "logs": check.alone, "low": low, "high": high}
         fields |= {"is_unsigned": dtype.kind == "u", "index_bytes": dtype.itemsize}
+        fields["shows_value"] = bool(place)
     call = jax.ffi.ffi_call(
         name,
         [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in results],

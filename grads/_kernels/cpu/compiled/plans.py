@@ -21,6 +21,7 @@ LAUNCH = integers(
     "raises",
     "logs",
     "gives_verdict",  # the first result is whether the check failed
+    "shows_value",  # the message has a place for the offending index
     "low",
     "high",
     "is_unsigned",

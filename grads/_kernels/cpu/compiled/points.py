@@ -55,6 +55,7 @@ def _reduce(points: Points, reduction: str, x: Array | None, updates: Array) -> 
     return _launch(points, reduction, name, operands, [points.shape], zeroes=x is None)[0]
 
 
+@jax.enable_x64(True)  # for positions on a huge axis
 def _launch(
     points: Points,
     action: str,
@@ -101,6 +102,8 @@ def _view(points: Points) -> tuple[Array, Check | None, dict[str, int]]:
         if check:
             guard.report(check, index, partitioned=False, can_raise=True)
         index, check, wrap = _flat_index(points, first, end), None, 0
+    if length >= 2**31 and index.itemsize == 4:  # the loop needs the length to fit the index
+        index = index.astype("int64")
     index, rows, repeat = row_pattern(index, shape[:first])
     inner = math.prod(shape[end:])
     lanes = inner if math.prod(index_shape[end:]) > 1 else 1
@@ -121,13 +124,11 @@ def _flat_index(points: Points, first: int, end: int) -> Array:
     """Positions in axes `first` to `end` taken as one; -1 for a point that is out of range."""
     points, shape = replace(points.normalised(), in_bounds=False), points.shape
     given = dict(zip(points.axes, points.indices, strict=True))
-    with jax.enable_x64(True):  # for this kernel's own arithmetic only
-        dtype = "int32" if math.prod(shape[first:end]) < 2**31 else "int64"
-        flat = jnp.zeros((1,) * len(shape), dtype)
-        for axis in range(first, end):
-            own = given.get(axis, positions_along(axis, len(shape), shape[axis]))
-            flat = flat * shape[axis] + own.astype(dtype)
-        return points.where_inside(flat, -1)
+    flat = jnp.zeros((1,) * len(shape), "int32" if math.prod(shape[first:end]) < 2**31 else "int64")
+    for axis in range(first, end):
+        own = given.get(axis, positions_along(axis, len(shape), shape[axis]))
+        flat = flat * shape[axis] + own.astype(flat.dtype)
+    return points.where_inside(flat, -1)
 
 
 def _tiling(

@@ -150,6 +150,19 @@ def _append(text: Any, end: int, part: Any) -> int:
 
 
 @inlined
+def _append_number(text: Any, end: int, value: int, is_unsigned: bool) -> int:
+    if value < 0 and not is_unsigned:
+        text[end], end, value = ord("-"), end + 1, -value
+    unit, ten = np.uint64(1), np.uint64(10)
+    while np.uint64(value) // unit >= ten:
+        unit *= ten
+    while unit:
+        text[end] = ord("0") + np.int64(np.uint64(value) // unit % ten)
+        end, unit = end + 1, unit // ten
+    return end
+
+
+@inlined
 def _message(frame: Any, launch: Any) -> int:
     """The address of a C string for the caller to free, or 0."""
     before = struct_at(attribute(frame, BEFORE_VALUE), abi.ByteSpan)
@@ -158,16 +171,10 @@ def _message(frame: Any, launch: Any) -> int:
     memory = malloc(size)
     if memory == 0:
         return 0
-    text, value, ten = span_at(memory, size, np.uint8), _offender(frame, launch), np.uint64(10)
+    text = span_at(memory, size, np.uint8)
     end = _append(text, 0, before)
-    if value < 0 and not launch.is_unsigned:
-        text[end], end, value = ord("-"), end + 1, -value
-    unit = np.uint64(1)
-    while np.uint64(value) // unit >= ten:
-        unit *= ten
-    while unit:
-        text[end] = ord("0") + np.int64(np.uint64(value) // unit % ten)
-        end, unit = end + 1, unit // ten
+    if launch.shows_value:
+        end = _append_number(text, end, _offender(frame, launch), launch.is_unsigned)
     text[_append(text, end, after)] = 0
     return memory
 
