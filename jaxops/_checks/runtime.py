@@ -26,8 +26,8 @@ _enabled = jax.make_user_context(default_value=True)  # part of jit's cache key
 def runtime_checks(enabled: bool) -> AbstractContextManager[Any]:
     """A context that keeps or leaves out the run-time error branch of ops traced inside it.
 
-    That branch holds a host callback, which `jax.export` refuses. Without it, a bad read gives
-    NaN and a bad write is skipped.
+    `jax.export` cannot store that branch. Without it, a bad read gives NaN and a bad write is
+    skipped.
 
     >>> with jaxops.runtime_checks(False):
     ...     jax.jit(jaxops.index_select)(jnp.array([1.0, 2.0]), jnp.array([0, 5])).tolist()
