@@ -16,3 +16,8 @@ def _free_compiled_code():
     """Each executable maps memory, and a process may hold only so many maps."""
     yield
     jax.clear_caches()
+
+
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that the other worker has the rest to do meanwhile."""
+    items.sort(key=lambda item: "wheel" not in item.name)

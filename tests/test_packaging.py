@@ -30,5 +30,14 @@ def test_the_wheel_passes_the_check_of_every_op_and_dtype(tmp_path):
 
 def test_a_git_url_gives_the_console_script(tmp_path):
     scripts = installed(f"git+{ROOT.as_uri()}", tmp_path)
-    output = run(scripts / "jaxops", "check", "--dtype", "float32", cwd=tmp_path)
+    output = run(
+        scripts / "jaxops",
+        "check",
+        "take_along_axis",
+        "set_value",
+        "det",
+        "--dtype",
+        "float32",
+        cwd=tmp_path,
+    )
     assert " passed, 0 failed" in output

@@ -162,7 +162,9 @@ def test_repeat_and_its_adjoint(dtype, shape, size, wild, data):
         results = []
         for module, own in ((runs, counts), (reference_repeat, jnp.maximum(counts, 0))):
             copies = module.repeat_each(own, axis, size, x)
-            results.append((copies, module.sum_runs(own, axis, shape, jnp.flip(copies))))
+            results.append([copies])
+            if jnp.issubdtype(x.dtype, jnp.inexact):  # only these have cotangents
+                results[-1].append(module.sum_runs(own, axis, shape, jnp.flip(copies)))
         return results
 
     assert_equal(*jax.jit(both)(counts, x))

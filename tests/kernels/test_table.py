@@ -27,24 +27,32 @@ ENTRIES = [
 def reaching_ops():
     """For each entry of the table, the first op and dtype whose large samples reach it."""
     found, run = {}, select.run
-    with pytest.MonkeyPatch.context() as patch, jaxops.implementation("reference"):
-        for op in filter(lambda op: op.large_samples, registry.OPS.values()):
-            for dtype in ("float32", "int32") if op.name == "linspace" else ("float32",):
-                called = set()
-                spy = lambda kernel, *call, seen=called: seen.add(kernel) or run(kernel, *call)  # noqa: E731
-                patch.setattr(select, "run", spy)
-                with select.recording_offers() as offers:
-                    for call in op.large_samples(Draw(dtype)):
-                        jax.jit(with_gradients(call.bind(op.function))).lower(*call.operands)
-                for entry in offers | {(kernel, "reference") for kernel in called}:
-                    found.setdefault(entry, (op.name, dtype))
+
+    def lower(op, dtype, name):
+        def spy(kernel, *call):
+            tuned = select.choose(kernel, *call)
+            found.setdefault((kernel, tuned.name if tuned else "reference"), (op.name, dtype))
+            return run(kernel, *call)
+
+        with pytest.MonkeyPatch.context() as patch, jaxops.implementation(name):
+            patch.setattr(select, "run", spy)
+            with select.recording_offers() as offers:
+                for call in op.large_samples(Draw(dtype)):
+                    jax.jit(with_gradients(call.bind(op.function))).lower(*call.operands)
+        return offers
+
+    for op in filter(lambda op: op.large_samples, registry.OPS.values()):
+        for dtype in ("float32", "int32") if op.name == "linspace" else ("float32",):
+            for name in {name for _, name in lower(op, dtype, "reference") - found.keys()}:
+                lower(op, dtype, name)
     return found
 
 
 def is_offered_here(kernel, name):
     """Some releases need no workaround, or cannot do without one."""
-    by_release = {"extreme": not REDUCE_DROPS_NAN, "library_call": LAPACK_CAN_DEADLOCK}
-    return name == "reference" or by_release.get(kernel, True)
+    if kernel == "library_call":
+        return (name == "xla") == LAPACK_CAN_DEADLOCK
+    return not ((kernel, name) == ("extreme", "xla") and REDUCE_DROPS_NAN)
 
 
 def test_the_samples_reach_every_entry():
