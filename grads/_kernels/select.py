@@ -114,6 +114,11 @@ def _gather_pays(target: Target, at: Points, x: Array) -> bool:
     return picks >= max(FEWEST_COMPILED, x.size * SPARSEST_COMPILED) and not is_narrow_row
 
 
+def _adjoint_pays(target: Target, at: Points, cotangent: Array) -> bool:
+    """One read per row needs no sums, and the loop would round a float32 copy of every zero."""
+    return cotangent.dtype.itemsize > 2 or not points.reads_once_per_row(at)
+
+
 def _block_pays(target: Target, at: Block, x: Array, *rest: Any) -> bool:
     return math.prod(at.spans) >= FEWEST_COMPILED or (WIDENS_BFLOAT16 and x.dtype == "bfloat16")
 
@@ -179,7 +184,9 @@ TABLE = {
         ),
     ),
     # XLA's scatter fuses with nothing either, so the compiled one takes every size.
-    "gather_adjoint": Choices(points.gather_adjoint, _at_points(compiled_points.gather_adjoint)),
+    "gather_adjoint": Choices(
+        points.gather_adjoint, _at_points(compiled_points.gather_adjoint, _adjoint_pays)
+    ),
     "scatter": Choices(points.scatter, _at_points(compiled_points.scatter)),
     "assign_adjoint": Choices(points.assign_adjoint, _at_points(compiled_points.assign_adjoint)),
     "write_block": Choices(

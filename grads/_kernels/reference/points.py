@@ -33,9 +33,7 @@ def gather(points: Points, x: Array) -> Array:
 
 def gather_adjoint(points: Points, cotangent: Array) -> Array:
     """Each element's sum of the cotangents of its reads."""
-    if _reads_once_per_row(
-        points
-    ):  # a select fuses with what follows, such as a softmax's gradient
+    if reads_once_per_row(points):  # a select fuses with what follows, such as a softmax's gradient
         (axis,), (index,) = points.axes, points.indices
         is_read = index == positions_along(axis, index.ndim, points.shape[axis])
         return jnp.where(is_read, cotangent, jnp.zeros((), cotangent.dtype))
@@ -43,7 +41,7 @@ def gather_adjoint(points: Points, cotangent: Array) -> Array:
     return scatter(points, "add", zeros, cotangent)
 
 
-def _reads_once_per_row(points: Points) -> bool:
+def reads_once_per_row(points: Points) -> bool:
     once = tuple(1 if axis in points.axes else size for axis, size in enumerate(points.shape))
     return len(points.axes) == 1 and points.picked_shape == once
 

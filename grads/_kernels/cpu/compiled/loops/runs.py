@@ -96,7 +96,8 @@ def build(action: str, dtype: str) -> Any:
             buffer(frame, 2 if repeats else 1, stored),
         )
         length, size, width = plan.length, plan.size, plan.width
-        shares = divide_up(threads, plan.outer)  # few, as each adds up the counts before its own
+        # Each share adds up the counts before its own, which only long rows make up for.
+        shares = divide_up(pieces if width >= pieces else threads, plan.outer)
         for tile in range(*share(plan.outer * shares, piece, pieces)):
             o, row = tile // shares, tile // shares // plan.count_repeat % plan.count_rows * length
             first, last = share(length, tile % shares, shares)

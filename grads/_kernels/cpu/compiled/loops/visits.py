@@ -26,7 +26,7 @@ from grads._kernels.cpu.compiled.loops.vectors import (
 
 QUEUE = 256  # picks that are sorted out before any is moved
 SOURCES = QUEUE + WORD  # where the second half of a queue starts; a scan may overfill the first
-AHEAD = 8  # picks by which prefetching leads
+AHEAD = 24  # picks by which prefetching leads
 
 
 class Visits(NamedTuple):
