@@ -16,6 +16,8 @@ import jax.ffi
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 
 from grads._kernels.cpu.compiled import abi
 from grads._kernels.cpu.compiled.loops import handler
@@ -36,6 +38,13 @@ def _fingerprint() -> str:
     return hashlib.sha256(repr((sources, machine, numba.__version__)).encode()).hexdigest()[:12]
 
 
+class _QuickCache(FunctionCache):
+    """Numba's disk cache, less the half second in which it first loads the compiler and SciPy."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        return super().load_overload(signature, context.subtarget(refresh=lambda: None))
+
+
 def _compiled(function: Callable[..., int], name: str, **constants: Any) -> Any:
     """A C function of words.
 
@@ -44,11 +53,14 @@ def _compiled(function: Callable[..., int], name: str, **constants: Any) -> Any:
     """
     copy = types.FunctionType(function.__code__, {**function.__globals__, **constants})
     copy.__qualname__ = f"{name}_{_FINGERPRINT}"
-    signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
+    signature = (numba.int64,) * function.__code__.co_argcount, numba.int64
+    compiled = CFunc(copy, signature, {}, dict(OPTIONS))
     try:
-        return numba.cfunc(signature, cache=True, **OPTIONS)(copy)
+        compiled._cache = _QuickCache(copy)
+        compiled.compile()
     except (RuntimeError, OSError):  # no folder takes the cache
-        return numba.cfunc(signature, **OPTIONS)(copy)
+        return numba.cfunc(numba.int64(*signature[0]), **OPTIONS)(copy)
+    return compiled
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
