@@ -11,6 +11,7 @@ import numpy as np
 from jaxops import linalg, registry
 from jaxops.bench.steps import STEPS
 from jaxops.registry.draw import Draw
+from jaxops.registry.indexing import get_value, lookups, masks, updates
 from jaxops.registry.record import Workload
 
 VMAP_BATCH = 4
@@ -40,10 +41,19 @@ VARIANTS = {
 _HEADLINE = ("take_along_axis", "set_value", "slice_scatter", "repeat_interleave")
 _SCATTER = ("index_select", "index_add", "index_put", "put_along_axis")
 _ALL = (*registry.OPS, *STEPS)
+
+
+def _names(*modules: Any) -> list[str]:
+    return [op.name for module in modules for op in module.OPS]
+
+
 # Each family's title and members. A name belongs to the first family that has it.
 FAMILIES: dict[str, tuple[str, Sequence[str]]] = {
     "headline": (", ".join(_HEADLINE), _HEADLINE),
     "scatter": (", ".join(_SCATTER), _SCATTER),
+    "indexing": ("gather, scatter, masks, embedding", _names(get_value, lookups, masks, updates)),
+    "segments": ("segments, bincount", _names(registry.segments)),
+    "losses": ("cross_entropy", _names(registry.cross_entropy)),
     "linalg": ("linear algebra", linalg.__all__),
     "steps": ("whole steps", tuple(STEPS)),
     "elementwise": ("elementwise, reductions, creation, layout", _ALL),

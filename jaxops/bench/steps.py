@@ -115,7 +115,7 @@ def _step(
 
 
 STEPS = {
-    "cross_entropy": _step(
+    "unfused_cross_entropy": _step(
         "{} tokens, {} classes",
         (512, 8192),
         lambda draw, tokens, classes: (draw.values(tokens, classes), draw.indices(classes, tokens)),

@@ -65,7 +65,7 @@ def test_turns_fit_their_dtype(writes):
     assert np.flatnonzero(pulled_back(assign, jnp.ones(2), value)[0]).tolist() == [writes - 1]
 
 
-@both_sides("times", select.MAX_UNROLLED_COPIES)
+@both_sides("times", select.indexing.MAX_UNROLLED_COPIES)
 def test_repeat_gradient_by_slices_or_reduction(times):
     cotangent = whole_numbers("f4", 3, 2 * times)
     found = pulled_back(
@@ -93,7 +93,7 @@ def test_stride_by_view_or_scatter(step):
     assert_assigns_like_numpy(whole_numbers("f4", 2, 60), np.s_[:, 1::step])
 
 
-@both_sides("length", select.MIN_VECTOR_ROW)
+@both_sides("length", select.numeric.MIN_VECTOR_ROW)
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("name", ["max", "min"])
 def test_ties_counted_along_rows_or_not(length, axis, name):

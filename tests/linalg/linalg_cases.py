@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from grads._kernels.select import FEWEST_VECTORISED
+from grads._kernels.select.linalg import FEWEST_VECTORISED
 
 MANY = FEWEST_VECTORISED
 FEW = MANY - 1

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from linalg_cases import FEW, MANY, hard_matrices, normal, precision, size, slow, widest
 
-from grads._kernels.select import (
+from grads._kernels.select.linalg import (
     LARGEST_ALWAYS_SCALED,
     LARGEST_EXPANDED,
     LARGEST_LOOPED,

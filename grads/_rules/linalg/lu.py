@@ -107,7 +107,7 @@ def solve(a: Array, b: Array) -> Array:
     """A⁻¹ b, where each batch axis of `a` has the size of that of `b`, or 1."""
     # Small matrices keep no factors, whose form is not known until lowering. The solves of the
     # value and of its derivative each spell out the same elimination, and XLA merges the copies.
-    factors = [] if select.may_unroll(a) else Selected("scaled_lu")(lax.stop_gradient(a))
+    factors = [] if select.linalg.may_unroll(a) else Selected("scaled_lu")(lax.stop_gradient(a))
     return _Solve(transposed=False)(a, b, *factors)[0]
 
 

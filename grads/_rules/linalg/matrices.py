@@ -58,7 +58,11 @@ def matmul(*factors: Array) -> Array:
 
 
 def _product(a: Array, b: Array) -> Array:
-    return _Product("matmul")(a, b)[0] if select.is_small_product(a, b) else matrices.matmul(a, b)
+    return (
+        _Product("matmul")(a, b)[0]
+        if select.linalg.is_small_product(a, b)
+        else matrices.matmul(a, b)
+    )
 
 
 class _Product(Selected):

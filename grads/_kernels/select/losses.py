@@ -1,0 +1,5 @@
+"""The table's entries for losses."""
+
+from grads._kernels.select.choices import Choices
+
+TABLE: dict[str, Choices] = {}

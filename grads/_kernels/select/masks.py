@@ -1,0 +1,5 @@
+"""The table's entries for masks."""
+
+from grads._kernels.select.choices import Choices
+
+TABLE: dict[str, Choices] = {}

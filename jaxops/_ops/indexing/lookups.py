@@ -1,0 +1,1 @@
+gather = gather_nd = index_sample = embedding = one_hot = None

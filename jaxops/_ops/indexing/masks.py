@@ -1,0 +1,1 @@
+masked_fill = masked_select = masked_scatter = nonzero = None

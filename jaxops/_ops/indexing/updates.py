@@ -1,0 +1,1 @@
+scatter = scatter_nd = scatter_nd_add = index_fill = None
