@@ -48,8 +48,12 @@ def _gather_pays(target: Target, at: Points, x: Array) -> bool:
 
 
 def _adjoint_pays(target: Target, at: Points, cotangent: Array) -> bool:
-    """One read per row needs no sums, and the loop would round a float32 copy of every zero."""
-    return cotangent.dtype.itemsize > 2 or not points.reads_once_per_row(at)
+    if points.reads_once_per_row(at):  # it needs no sums, so no float32 copy of every zero either
+        return cotangent.dtype.itemsize > 2
+    # XLA scatters straight into another gradient of the same table, such as a tied embedding's.
+    return (
+        cotangent.dtype.itemsize <= 2 or cotangent.size >= math.prod(at.shape) * SPARSEST_COMPILED
+    )
 
 
 def _block_pays(target: Target, at: Block, x: Array, *rest: Any) -> bool:
@@ -64,10 +68,10 @@ TABLE = {
             "xla", xla_rows.gather, lambda t, at, x: t.tuned and not at.is_empty and x.size < 2**31
         ),
     ),
-    # XLA's scatter fuses with nothing either, so the compiled one takes every size.
     "gather_adjoint": Choices(
         points.gather_adjoint, _at_points(compiled_points.gather_adjoint, _adjoint_pays)
     ),
+    # XLA's scatter fuses with nothing either, so the compiled one takes every size.
     "scatter": Choices(points.scatter, _at_points(compiled_points.scatter)),
     "assign_adjoint": Choices(points.assign_adjoint, _at_points(compiled_points.assign_adjoint)),
     "write_block": Choices(
