@@ -16,33 +16,33 @@ LINE_BYTES = 64
 WORD = 64  # as many as an int64 has bits
 
 
-def _splat(builder: Any, word: Any, vector: Any) -> Any:
+def splat(builder: Any, word: Any, vector: Any) -> Any:
     one = builder.insert_element(vector(None), builder.trunc(word, vector.element), I32(0))
     return builder.shuffle_vector(one, one, ir.VectorType(I32, vector.count)(None))
 
 
-def _masked(builder: Any, verb: str, vector: Any, result: Any, *operands: Any) -> Any:
+def masked(builder: Any, verb: str, vector: Any, result: Any, *operands: Any) -> Any:
     kind = ir.FunctionType(result, [operand.type for operand in operands])
     name = f"llvm.masked.{verb}.v{vector.count}{vector.element.intrinsic_name}.p0"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
 
-def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+def first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     numbers = ir.VectorType(I32, lanes)
-    return builder.icmp_signed("<", numbers(list(range(lanes))), _splat(builder, count, numbers))
+    return builder.icmp_signed("<", numbers(list(range(lanes))), splat(builder, count, numbers))
 
 
 def _load(context: Any, builder: Any, span: Any, at: Any, count: Any, lanes: int) -> Any:
     """A vector of `count` elements, and then zeros."""
-    first, mask = element(context, builder, span, at, count), _first_lanes(builder, count, lanes)
+    first, mask = element(context, builder, span, at, count), first_lanes(builder, count, lanes)
     vector = ir.VectorType(first.type.pointee, lanes)
-    return _masked(builder, "load", vector, vector, first, I32(1), mask, vector(None))
+    return masked(builder, "load", vector, vector, first, I32(1), mask, vector(None))
 
 
-def _store(context: Any, builder: Any, span: Any, at: Any, count: Any, values: Any) -> None:
+def store_lanes(context: Any, builder: Any, span: Any, at: Any, count: Any, values: Any) -> None:
     first, vector = element(context, builder, span, at, count), values.type
-    mask = _first_lanes(builder, count, vector.count)
-    _masked(builder, "store", vector, ir.VoidType(), values, first, I32(1), mask)
+    mask = first_lanes(builder, count, vector.count)
+    masked(builder, "store", vector, ir.VoidType(), values, first, I32(1), mask)
 
 
 @low_level
@@ -61,7 +61,7 @@ def fill_batch(span: Any, at: Any, word: Any) -> Any:
 
     def emit(context: Any, builder: Any, span: Any, at: Any, word: Any) -> None:
         vector = ir.VectorType(span.type.elements[0].pointee, BATCH)
-        _store(context, builder, span, at, I64(BATCH), _splat(builder, word, vector))
+        store_lanes(context, builder, span, at, I64(BATCH), splat(builder, word, vector))
 
     return types.void, emit
 
@@ -77,7 +77,7 @@ def line_mover(adds: bool) -> Any:
             values = _load(context, builder, source, start, count, lanes)
             if adds:
                 values = builder.fadd(_load(context, builder, target, to, count, lanes), values)
-            _store(context, builder, target, to, count, values)
+            store_lanes(context, builder, target, to, count, values)
 
         return types.void, emit
 
@@ -95,9 +95,9 @@ def strided_mover(step: int, extracts: bool) -> Any:
         vector = ir.VectorType(first.type.pointee, lanes)
         written = vector(None)
         if extracts:
-            wide = _masked(builder, "load", vector, vector, first, I32(1), mask, written)
+            wide = masked(builder, "load", vector, vector, first, I32(1), mask, written)
             picks = ir.VectorType(I32, BATCH)(list(range(0, lanes, step)))
-            _store(
+            store_lanes(
                 context,
                 builder,
                 value,
@@ -110,7 +110,7 @@ def strided_mover(step: int, extracts: bool) -> Any:
             written = builder.shuffle_vector(
                 batch, batch, spread([k // step for k in range(lanes)])
             )
-        _masked(builder, "store", vector, ir.VoidType(), written, first, I32(1), mask)
+        masked(builder, "store", vector, ir.VoidType(), written, first, I32(1), mask)
 
     return low_level(lambda *kinds: (types.void, emit))
 
@@ -133,7 +133,7 @@ def batch_is_below(span: Any, at: Any, limit: Any) -> Any:
 
     def emit(context: Any, builder: Any, span: Any, at: Any, limit: Any) -> Any:
         batch = _load(context, builder, span, at, I64(BATCH), BATCH)
-        beyond = builder.icmp_unsigned(">=", batch, _splat(builder, limit, batch.type))
+        beyond = builder.icmp_unsigned(">=", batch, splat(builder, limit, batch.type))
         return builder.icmp_unsigned("==", builder.bitcast(beyond, I8), I8(0))
 
     return types.boolean, emit
@@ -145,11 +145,11 @@ def bits_within(index: Any, at: Any, count: Any, wrap: Any, start: Any, end: Any
 
     def emit(context: Any, builder: Any, index: Any, at: Any, count: Any, *words: Any) -> Any:
         given = _load(context, builder, index, at, count, WORD)
-        wrap, start, end = (_splat(builder, word, given.type) for word in words)
+        wrap, start, end = (splat(builder, word, given.type) for word in words)
         is_negative = builder.icmp_signed("<", given, given.type(None))
         offset = builder.sub(builder.select(is_negative, builder.add(given, wrap), given), start)
         inside = builder.icmp_unsigned("<", offset, builder.sub(end, start))
-        return builder.bitcast(builder.and_(inside, _first_lanes(builder, count, WORD)), I64)
+        return builder.bitcast(builder.and_(inside, first_lanes(builder, count, WORD)), I64)
 
     return types.int64, emit
 

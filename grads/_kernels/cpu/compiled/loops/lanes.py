@@ -1,0 +1,234 @@
+"""A vector type with arithmetic, for loops that LLVM does not vectorise well by itself.
+
+A number beside a vector stands for a vector of it. LLVM lowers these for any CPU.
+"""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from grads._kernels.cpu.compiled.loops.memory import (
+    I32,
+    I64,
+    element,
+    inlined,
+    low_level,
+    span_at,
+    stack_array,
+)
+from grads._kernels.cpu.compiled.loops.vectors import first_lanes, masked, splat, store_lanes
+
+LANES = 16
+_INSTRUCTIONS = {
+    operator.add: ("fadd", "add"),
+    operator.sub: ("fsub", "sub"),
+    operator.mul: ("fmul", "mul"),
+    operator.truediv: ("fdiv", None),
+    operator.and_: (None, "and_"),
+    operator.or_: (None, "or_"),
+    operator.xor: (None, "xor"),
+    operator.lshift: (None, "shl"),
+}
+_COMPARISONS = {operator.eq: "==", operator.ne: "!=", operator.lt: "<", operator.gt: ">"}
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        one = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(one, LANES))
+
+
+def _joint(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, Lanes)), None)
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -> Any:
+    if isinstance(given, Lanes):
+        return value
+    number = context.cast(builder, value, given, wanted.dtype)
+    return splat(builder, number, context.get_value_type(wanted))
+
+
+def _define(operation: Any) -> None:
+    @infer_global(operation)
+    class _Typing(AbstractTemplate):
+        def generic(self, args: Any, keywords: Any) -> Any:
+            if kind := _joint(*args):
+                return (Lanes(types.boolean) if operation in _COMPARISONS else kind)(*args)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, pairs = _joint(*signature.args), zip(values, signature.args, strict=True)
+        operands = [_as_lanes(context, builder, value, given, kind) for value, given in pairs]
+        is_float = isinstance(kind.dtype, types.Float)
+        if operation in _INSTRUCTIONS:
+            return getattr(builder, _INSTRUCTIONS[operation][not is_float] or "")(*operands)
+        if is_float:
+            compare = builder.fcmp_unordered if operation is operator.ne else builder.fcmp_ordered
+        else:
+            compare = builder.icmp_signed if kind.dtype.signed else builder.icmp_unsigned
+        return compare(_COMPARISONS[operation], *operands)
+
+    for kinds in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+        lower_builtin(operation, *kinds)(emit)
+
+
+for _operation in (*_INSTRUCTIONS, *_COMPARISONS):
+    _define(_operation)
+
+
+@low_level
+def filled(number: Any, dtype: Any) -> Any:
+    kind = Lanes(dtype.dtype)
+    return kind, lambda context, builder, value, _: _as_lanes(context, builder, value, number, kind)
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    return Lanes(types.int32)(), lambda *_: ir.VectorType(I32, LANES)(list(range(LANES)))
+
+
+@low_level
+def load(span: Any, at: Any, count: Any, padding: Any) -> Any:
+    """`count` elements, at most `LANES`, and then `padding`."""
+    kind = Lanes(span.dtype)
+
+    def emit(context: Any, builder: Any, span: Any, at: Any, count: Any, rest: Any) -> Any:
+        first, mask = element(context, builder, span, at, count), first_lanes(builder, count, LANES)
+        rest = _as_lanes(context, builder, rest, padding, kind)
+        return masked(builder, "load", rest.type, rest.type, first, I32(1), mask, rest)
+
+    return kind, emit
+
+
+@low_level
+def _gather(span: Any, at: Any, apart: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, span: Any, at: Any, apart: Any, count: Any) -> Any:
+        last = builder.sub(count, I64(1))
+        values = None
+        for k in range(LANES):  # spare lanes repeat the last element
+            number = builder.select(builder.icmp_signed("<", last, I64(k)), last, I64(k))
+            place = builder.add(at, builder.mul(number, apart))
+            value = builder.load(element(context, builder, span, place))
+            values = values or ir.VectorType(value.type, LANES)(None)
+            values = builder.insert_element(values, value, I32(k))
+        return values
+
+    return Lanes(span.dtype), emit
+
+
+@inlined
+def load_apart(span: Any, at: int, apart: int, count: int) -> Any:
+    """`count` elements, at least one, that lie `apart`. The other lanes hold anything."""
+    return load(span, at, count, 0) if apart == 1 else _gather(span, at, apart, count)
+
+
+def each_lane(function: Any, source: Any, dtype: Any) -> Any:
+    """A function of lanes from a branch-free one of numbers, from `source` to `dtype`."""
+    room = stack_array(2 * LANES)
+
+    @inlined
+    def apply(values: Any) -> Any:
+        given, results = span_at(room(), LANES, source), span_at(room(), LANES, dtype)
+        store(given, 0, LANES, values)
+        for k in range(LANES):
+            results[k] = function(given[k])
+        return load(results, 0, LANES, 0)
+
+    return apply
+
+
+@low_level
+def store(span: Any, at: Any, count: Any, values: Any) -> Any:
+    """Write the first `count` lanes."""
+    return types.void, store_lanes
+
+
+@low_level
+def where(mask: Any, chosen: Any, other: Any) -> Any:
+    kind = _joint(chosen, other)
+
+    def emit(context: Any, builder: Any, mask: Any, *values: Any) -> Any:
+        pairs = zip(values, (chosen, other), strict=True)
+        return builder.select(mask, *(_as_lanes(context, builder, *pair, kind) for pair in pairs))
+
+    return kind, emit
+
+
+@low_level
+def exchanged(values: Any, distance: Any) -> Any:
+    """Lane `k` of the result is lane `k ^ distance`. With a constant distance it is one shuffle."""
+
+    def emit(context: Any, builder: Any, values: Any, distance: Any) -> Any:
+        result = values
+        for k in range(LANES):
+            partner = builder.extract_element(values, builder.xor(distance, I64(k)))
+            result = builder.insert_element(result, partner, I32(k))
+        return result
+
+    return values, emit
+
+
+@low_level
+def lane(values: Any, number: Any) -> Any:
+    return values.dtype, lambda context, builder, *operands: builder.extract_element(*operands)
+
+
+def across_lanes(combine: Any) -> Any:
+    """A function that gives every lane the combination of all."""
+
+    @inlined
+    def reduce(values: Any) -> Any:
+        values = combine(values, exchanged(values, 8))
+        values = combine(values, exchanged(values, 4))
+        values = combine(values, exchanged(values, 2))
+        return combine(values, exchanged(values, 1))
+
+    return reduce
+
+
+@low_level
+def exp_of_negative(values: Any) -> Any:
+    """`exp` of lanes that are at most 0, or NaN, within 2 ulp. Subnormal results are 0."""
+    limits = np.finfo(values.dtype.name)
+    # exp(x) = 2**n exp(r), with r = x - n log 2. The first part of log 2 multiplies n exactly.
+    log2_head, log2_rest = 0.693359375, -2.121944400546905827679e-4
+    rounder = 1.5 * 2.0**limits.nmant + limits.maxexp - 1  # leaves n, biased, in the last bits
+
+    def emit(context: Any, builder: Any, x: Any) -> Any:
+        name = f"llvm.fmuladd.v{LANES}{x.type.element.intrinsic_name}"
+        kind, bits = ir.FunctionType(x.type, [x.type] * 3), ir.IntType(limits.bits)
+
+        def constant(number: Any) -> Any:
+            return number if isinstance(number, ir.Value) else x.type([float(number)] * LANES)
+
+        def multiply_add(*terms: Any) -> Any:
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
+            return builder.call(function, list(map(constant, terms)))
+
+        rounded = multiply_add(x, 1 / math.log(2), rounder)
+        n = builder.fsub(rounded, constant(rounder))
+        r, series = multiply_add(n, -log2_rest, multiply_add(n, -log2_head, x)), None
+        for power in range(7 if limits.bits == 32 else 13, -1, -1):
+            term = 1 / math.factorial(power)
+            series = term if series is None else multiply_add(series, r, term)
+        words = ir.VectorType(bits, LANES)
+        scale = builder.shl(builder.bitcast(rounded, words), words([limits.nmant] * LANES))
+        underflows = builder.fcmp_ordered("<", x, constant(math.log(limits.tiny)))
+        result = builder.fmul(series, builder.bitcast(scale, x.type))
+        return builder.select(underflows, constant(0), result)
+
+    return values, emit
