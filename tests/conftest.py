@@ -1,7 +1,10 @@
+import os
+
 import hypothesis
 import jax
 import pytest
 
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # processes share a GPU
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -16,6 +19,16 @@ def _free_compiled_code():
     """Each executable maps memory, and a process may hold only so many maps."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture
+def cpu_by_default(monkeypatch):
+    """Make the CPU the default device, in every thread and in child processes."""
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    before = jax.config.jax_default_device
+    jax.config.update("jax_default_device", jax.devices("cpu")[0])
+    yield
+    jax.config.update("jax_default_device", before)
 
 
 def pytest_collection_modifyitems(items):

@@ -58,4 +58,5 @@ def bound_samples(op, seed=0):
             yield function, [jnp.asarray(x) for x in call.operands]
 
 
+on_cpu = pytest.mark.usefixtures("cpu_by_default")  # for a test of what only the CPU does
 every_op = pytest.mark.parametrize("op", registry.OPS.values(), ids=registry.OPS)

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import bound_samples, every_op, with_gradients
+from support import bound_samples, every_op, on_cpu, with_gradients
 
 import jaxops
 from grads._core import bounded_jit
@@ -19,6 +19,7 @@ from grads._rules.indexing.points import Gather
 from grads._rules.indexing.repeat import Repeat
 
 
+@on_cpu
 @every_op
 def test_no_host_callback_on_cpu_or_without_runtime_checks(op):
     for function, operands in bound_samples(op):
@@ -28,6 +29,7 @@ def test_no_host_callback_on_cpu_or_without_runtime_checks(op):
             assert "callback" not in run.lower(*operands).as_text()
 
 
+@on_cpu
 @every_op
 def test_the_callbacks_of_the_reference_lie_only_in_the_error_branch(op):
     for function, operands in bound_samples(op):
@@ -98,6 +100,7 @@ def test_a_write_into_a_donated_cache_happens_in_place(subscript, dtype, name):
     assert not re.search(rf"{name}\[4,5000,8\]\S* (copy|convert)\(", compiled.as_text())
 
 
+@on_cpu
 @pytest.mark.parametrize(
     "write",
     [

@@ -21,7 +21,8 @@ def with_nans(*shape, dtype="float32"):
 
 
 def split(x, kind):
-    return jax.device_put(x, jax.NamedSharding(jax.make_mesh((4,), ("a",), (kind,)), jax.P("a")))
+    mesh = jax.make_mesh((4,), ("a",), (kind,), devices=jax.devices("cpu"))
+    return jax.device_put(x, jax.NamedSharding(mesh, jax.P("a")))
 
 
 @both_extremes

@@ -13,13 +13,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import assert_same, raises_at_run_time
+from support import assert_same, on_cpu, raises_at_run_time
 
 import grads
 import jaxops
 from grads._core.points import Points
 from grads._kernels.cpu.compiled import abi, bridge, launch, points
 from jaxops.registry.draw import Draw
+
+pytestmark = on_cpu
 
 ROOT = Path(grads.__file__).parents[1]
 STRUCTS = {name: x for name, x in vars(abi).items() if isinstance(x, np.dtype)}

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import with_gradients
+from support import on_cpu, with_gradients
 
 import jaxops
 from grads._core.jax_traits import LAPACK_CAN_DEADLOCK, REDUCE_DROPS_NAN
@@ -15,6 +15,8 @@ from grads._kernels import select
 from jaxops import registry
 from jaxops.registry.draw import Draw
 from jaxops.testing import check_op
+
+pytestmark = on_cpu
 
 ENTRIES = [
     (kernel, name)

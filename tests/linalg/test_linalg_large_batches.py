@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType
 from linalg_cases import MANY, assert_close, regular, slow, value_and_gradient, widest
+from support import on_cpu
 
 from grads._core.jax_traits import LAPACK_CAN_DEADLOCK
 from grads._core.kernel import Target
@@ -46,6 +47,7 @@ def test_every_piece_of_a_long_batch_is_computed(count, n):
     )
 
 
+@on_cpu
 @pytest.mark.parametrize(
     ("function", "n", "axis_type"),
     [
@@ -64,7 +66,7 @@ def test_a_sharded_batch_and_its_gradient_need_no_all_gather(function, n, axis_t
 
     a = regular(MANY, n).reshape(2, -1, n, n)
     expected = jax.device_get(jax.jit(run)(a))
-    with jax.set_mesh(jax.make_mesh((4,), ("batch",), axis_types=(axis_type,))):
+    with jax.set_mesh(jax.make_mesh((4,), ("batch",), (axis_type,), devices=jax.devices("cpu"))):
         sharded = jax.device_put(a, jax.P(None, "batch"))
         compiled = jax.jit(run).lower(sharded).compile()
         assert "all-gather" not in compiled.as_text()
@@ -98,6 +100,7 @@ def test_the_forced_loop_solves_with_a_shared_matrix():
         assert_close(shared_matrix(a), np.linalg.solve(widest(regular(1, 5)), widest(a)), 1e-5)
 
 
+@on_cpu
 @pytest.mark.skipif(not LAPACK_CAN_DEADLOCK, reason="this JAX takes whole batches")
 @pytest.mark.parametrize("name", ["auto", "reference", "unrolled"])
 def test_lapack_gets_small_pieces_whatever_is_forced(name):
@@ -122,6 +125,7 @@ def run_side_by_side(n):
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(results))
 
 
+@on_cpu
 @pytest.mark.parametrize("n", [32, slow(3), slow(8), slow(16), slow(64)])
 def test_independent_calls_never_deadlock_on_two_cores(n):
     program = f"""
