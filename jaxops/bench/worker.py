@@ -68,6 +68,8 @@ class Worker:
     def _ask(self, function: Callable[..., Measurement], *args: Any) -> Measurement:
         if self._pool is None:
             os.environ.setdefault("GLIBC_TUNABLES", _KEEP_PAGES)  # read as a process starts
+            # The workers share a GPU, of which each would reserve three quarters.
+            os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
             # Ctrl-C reaches the worker too. It inherits this, and is stopped by its parent.
             with on_interrupt(signal.SIG_IGN):
                 self._pool = multiprocessing.get_context("spawn").Pool(1)
