@@ -139,3 +139,18 @@ def test_the_picture_is_bounded_escaped_and_shows_one_wrong_entry():
     assert not page.findall(".//script") + page.findall(".//b")
     assert key in page.find("pre").text
     assert page.find(".//path[@fill='#b2182b']").get("d").count("M") == 1
+
+
+@pytest.mark.parametrize(("chosen", "expected"), [(None, "highest"), ("bfloat16", "bfloat16")])
+def test_an_accelerator_multiplies_in_full_unless_told_otherwise(chosen, expected, monkeypatch):
+    seen = set()
+
+    def f(x):
+        seen.add(jax.default_matmul_precision.value)
+        return 2 * x
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    with jax.default_matmul_precision(chosen):
+        check_grads(f, (1.0,))
+        assert jax.default_matmul_precision.value == chosen
+    assert seen == {expected}

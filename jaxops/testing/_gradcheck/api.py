@@ -11,8 +11,10 @@ from .first_order import FirstOrderCheck
 from .flat_function import derivative_of, flatten
 from .options import MAX_ORDER, MODE_NAMES, TRANSFORMS, Options, Tolerance, integer
 from .report import GradientError, GradientReport
+from .staging import full_products
 
 
+@full_products()
 def check_grads(
     f: Callable[..., Any],
     args: Iterable[Any],

@@ -54,6 +54,18 @@ def running(floor: np.dtype | None, device: Any) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def full_products() -> Iterator[None]:
+    """Matrix products in the precision of their dtype, unless the user has chosen another.
+
+    By default a GPU or TPU rounds float32 factors to 11 or 8 bits, which no trace shows.
+    """
+    chosen = jax.default_matmul_precision.value
+    on_accelerator = "highest" if jax.default_backend() != "cpu" else None
+    with jax.default_matmul_precision(chosen or on_accelerator):
+        yield
+
+
 class Staged:
     """`function(floor, *lists)` traced but not yet compiled. Call it inside `running`.
 
