@@ -63,8 +63,7 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
         @wraps(function)
         def call(*args: Any) -> Array:
             is_plain = find_top_trace(()) is _NO_TRANSFORM
-            # Under an eager `grad` or `vmap` nothing is staged.
-            if not is_plain and isinstance(_Wait()(_CONSTANT)[0], Tracer):
+            if not is_plain and is_staged():
                 return staged(*args)
             try:
                 result = compiled(*args)
@@ -84,6 +83,11 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
         return call
 
     return decorate
+
+
+def is_staged() -> bool:
+    """Whether calls go into a program, as under `jit`. An eager `grad` or `vmap` runs them now."""
+    return find_top_trace(()) is not _NO_TRANSFORM and isinstance(_Wait()(_CONSTANT)[0], Tracer)
 
 
 def _are_constants(index: Any, shape: tuple[int, ...]) -> bool:

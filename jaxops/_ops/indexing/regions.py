@@ -1,17 +1,18 @@
 """Checks the entries of a subscript and turns each into a span, picks or a mask on its axes."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from grads._core.integers import INT32_MAX, as_int32, within
-from grads._rules.indexing.points import AssignPoints
-from grads._rules.indexing.repeat import running_total
+from grads._core.points import Shape
+from grads._rules.indexing.compaction import true_positions
 from jaxops._checks.runtime import Checks, is_on_host
+from jaxops._ops.indexing.counts import count_of, fitted
 from jaxops._ops.indexing.subscripts import WRONG_SINGLE, Position, Run, TracedSlice, Window
 
 
@@ -27,36 +28,43 @@ class Span:
         return self.start + self.step * lax.iota("int32", self.count)
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Picks:
     """Positions, in the order of the values; one outside its axis is skipped."""
 
     positions: Array
+    is_padding: Array | None = None  # which of them only bring a read up to its `size`
+
+    def flattened(self, shape: Shape) -> "Picks":
+        return jax.tree.map(lambda array: jnp.broadcast_to(array, shape).reshape(-1), self)
 
 
 @dataclass(frozen=True)
 class Keep:
-    """A mask, along which the value does not vary."""
+    """A mask that needs no positions: it is read by packing, or written with one value."""
 
-    mask: Array
+    mask: Any
 
 
 Region = Span | Picks | Keep
 
 
-def region_of(checks: Checks, entry: Any, axis: int, length: int, extent: int) -> Region:
-    """The region of an entry that covers one axis, on which the value has size `extent`."""
+def region_of(
+    checks: Checks, entry: Any, axis: int, length: int, extent: int, reads: bool
+) -> Region:
+    """The region of an entry that covers one axis, on which the selection has size `extent`."""
     if isinstance(entry, Run):
         return Span(entry.start if entry.shift is None else entry.shift, entry.count, entry.step)
     if isinstance(entry, Position):
         position = checks.positions("index", entry.index, length, axis)
         return Span(position, 1) if checks.trusts(entry.index) else Picks(position[None])
     if isinstance(entry, Window):
-        return _window(checks, entry, axis, length)
-    return _traced_slice(checks, entry, length, extent)
+        return _window(checks, entry, axis, length, "read" if reads else "write")
+    return _traced_slice(checks, entry, length, extent, reads)
 
 
-def _window(checks: Checks, window: Window, axis: int, length: int) -> Region:
+def _window(checks: Checks, window: Window, axis: int, length: int, verb: str) -> Region:
     reach = (window.count - 1) * window.step + 1 if window.count else 0
     start = window.start
     if checks.wraps and start.dtype.kind == "i":
@@ -65,7 +73,7 @@ def _window(checks: Checks, window: Window, axis: int, length: int) -> Region:
         start = xp.where((start < 0) & (start >= -length), start + length, start)
     problem = (
         f"index has a window of {reach} at {{value}}, which overhangs axis {axis} of size "
-        f'{length}; pass mode="drop" to write only the part inside'
+        f'{length}; pass mode="drop" to {verb} only the part inside'
     )
     start, valid = checks.require(start, 0, length - reach, IndexError, problem)
     span = Span(as_int32(start), window.count, window.step)
@@ -75,7 +83,9 @@ def _window(checks: Checks, window: Window, axis: int, length: int) -> Region:
     return Picks(positions if valid is None or checks.pads else jnp.where(valid, positions, length))
 
 
-def _traced_slice(checks: Checks, entry: TracedSlice, length: int, extent: int) -> Region:
+def _traced_slice(
+    checks: Checks, entry: TracedSlice, length: int, extent: int, reads: bool
+) -> Region:
     step: Any = entry.known_step
     if entry.step is not None:
         step = as_int32(entry.step)
@@ -94,51 +104,60 @@ def _traced_slice(checks: Checks, entry: TracedSlice, length: int, extent: int) 
 
     start = resolved(entry.start, first)
     reach = (resolved(entry.stop, last) - start) * direction
-    if extent == 1 and not entry.single:
+    if not reads and extent == 1 and not entry.single:
         offset = (lax.iota("int32", length) - start) * direction
         return Keep((offset >= 0) & (offset < reach) & (offset % stride == 0))
     count = jnp.where(reach > 0, (reach - 1) // stride + 1, 0)
+    turn = lax.iota("int32", extent)
+    if reads:
+        taken = fitted(checks, "a slice in index", count, extent).limit
+        return Picks(jnp.where(turn < taken, start + turn * step, length), turn >= count)
     problem = WRONG_SINGLE if entry.single else _wrong_count("a slice", extent)
     written = _written(checks, count, extent, problem)
     if checks.trusts(count) and entry.step is None and (extent - 1) * abs(step) < length and extent:
         return Span(start + (written - count), extent, step)
-    turn = lax.iota("int32", extent)
     return Picks(jnp.where(turn < written, start + turn * step, length))
 
 
 def mask_positions(
-    checks: Checks, masks: list[Array], needed: int | None, broadcasts: bool
-) -> list[Array]:
+    checks: Checks, masks: list[Array], needed: int | None, is_open: bool, reads: bool
+) -> list[Picks]:
     """For each axis of the masks, where they are true; a mask with one true entry broadcasts.
 
-    `needed` is the number of positions that the value or the other indices call for, if any.
-    With `broadcasts`, other indices call for it, and one position will do as well.
+    `needed` is the number of positions that are called for, if any. Unless `is_open`, other indices
+    call for it, and one position will do as well. An open read is padded to it.
     """
     size = max(mask.size for mask in masks) if needed is None else needed
-    ranks = [running_total(mask.reshape(-1)) for mask in masks]
-    counts = jnp.stack([rank[-1] if rank.size else jnp.int32(0) for rank in ranks])
+    counts = jnp.stack([jnp.asarray(count_of(mask), "int32") for mask in masks])
     joint = jnp.where(counts.min() == 0, 0, counts.max())
-    written = joint
+    written, turn, is_padding = joint, lax.iota("int32", size), None
     if len(masks) > 1:
         clash = jnp.where((counts == 1) | (counts == joint), 0, counts).max()
         problem = "the masks in index must select equally many entries, but one selects {value}"
         clash, _ = checks.require(clash, 0, 0, IndexError, problem)
         written = jnp.where(clash == 0, joint, 0)
-    if needed is not None:
-        written = jnp.where(written == 1, needed, written) if broadcasts else written
+    if reads and is_open:
+        written, is_padding = fitted(checks, "a mask in index", written, size).limit, turn >= joint
+    elif needed is not None:
+        written = written if is_open else jnp.where(written == 1, needed, written)
         written = _written(checks, written, needed, _wrong_count("a mask", needed))
-    live = lax.iota("int32", size) < written
     found = []
-    for mask, rank, count in zip(masks, ranks, counts, strict=True):
-        slots = jnp.where(mask.reshape(-1), rank - 1, size)
-        flat = AssignPoints((0,), unique=True).apply(
-            [slots], jnp.zeros(size, "int32"), lax.iota("int32", mask.size)
-        )
-        flat = jnp.where(count == 1, flat[:1], flat)
-        for axis, length in enumerate(mask.shape):
-            position = flat // math.prod(mask.shape[axis + 1 :]) % length
-            found.append(jnp.where(live, position, length))
+    for mask, count in zip(masks, counts, strict=True):
+        flat = true_positions(mask, count, size)
+        places = unravelled(jnp.where(count == 1, flat[:1], flat), mask.shape)
+        for place, length in zip(places, mask.shape, strict=True):
+            found.append(Picks(jnp.where(turn < written, place, length), is_padding))
     return found
+
+
+def unravelled(flat: Array, shape: Shape) -> list[Array]:
+    """The position on each axis. Unlike `jnp.unravel_index`, it spends nothing on bad ones."""
+    places = []
+    for length in reversed(shape[1:]):
+        divisor = jnp.maximum(jnp.asarray(length, flat.dtype), 1)
+        places.append(lax.rem(flat, divisor))
+        flat = lax.div(flat, divisor)
+    return [flat, *reversed(places)]
 
 
 def _written(checks: Checks, count: Array, extent: int, problem: str) -> Array:
@@ -152,5 +171,5 @@ def _written(checks: Checks, count: Array, extent: int, problem: str) -> Array:
 def _wrong_count(what: str, extent: int) -> str:
     return (
         f"{what} in index selects {{value}} positions, but value or the other indices need "
-        f'{extent}; pass mode="drop" to write as many as there are of both'
+        f'{extent}; pass mode="drop" to use as many as there are of both'
     )

@@ -58,6 +58,13 @@ class TracedSlice:
     step: Any  # None if it is `known_step`
     known_step: int = field(metadata=_STATIC)
     single: bool = field(metadata=_STATIC)
+    length: int = field(metadata=_STATIC)  # of its axis
+    count: int | None = field(default=None, metadata=_STATIC)  # to which a read of it is padded
+
+    @property
+    def is_traced(self) -> bool:
+        """False if the bounds are known, as they may be on an axis of symbolic length."""
+        return any(isinstance(x, Tracer) for x in (self.start, self.stop, self.step))
 
 
 @register_dataclass
@@ -86,8 +93,13 @@ class Single:
 Entry = Run | Position | Window | TracedSlice | Positions | Mask
 
 
-def parse(op: str, name: str, subscript: Any, shape: Shape) -> tuple[list[Entry], tuple[int, ...]]:
-    """Entries that cover every axis, and the new axes to give the array first."""
+def parse(
+    op: str, name: str, subscript: Any, shape: Shape, leaves_open: bool = False
+) -> tuple[list[Entry], tuple[int, ...]]:
+    """Entries that cover every axis, and the new axes to give the array first.
+
+    With `leaves_open`, every slice that has a bound or a step is a `TracedSlice`.
+    """
     given = subscript if isinstance(subscript, tuple) else (subscript,)
     items = [_normalised(op, name, item) for item in given]
     spare = len(shape) - sum(map(_axes_taken, items))
@@ -115,7 +127,7 @@ def parse(op: str, name: str, subscript: Any, shape: Shape) -> tuple[list[Entry]
                 f"covers have shape {shape[axis : axis + item.mask.ndim]}; make them equal"
             )
         is_slice = isinstance(item, slice | Single)
-        entries.append(_slice_entry(op, name, item, shape[axis]) if is_slice else item)
+        entries.append(_slice_entry(op, name, item, shape[axis], leaves_open) if is_slice else item)
         axis += _axes_taken(item)
     return entries, tuple(new_axes)
 
@@ -145,19 +157,20 @@ def _one_integer(op: str, name: str, value: Any) -> Any:
     return index.reshape(())
 
 
-def _slice_entry(op: str, name: str, item: slice | Single, length: int) -> Entry:
+def _slice_entry(op: str, name: str, item: slice | Single, length: int, leaves_open: bool) -> Entry:
     single = isinstance(item, Single)
     bounds = item.bounds if isinstance(item, Single) else item
     start, stop, step = (_bound(op, name, x) for x in (bounds.start, bounds.stop, bounds.step))
     step = 1 if step is None else step
     if isinstance(step, Tracer):
-        return TracedSlice(start, stop, step, 0, single)
+        return TracedSlice(start, stop, step, 0, single, length)
     if step == 0:
         raise ValueError(f"{op}: a slice in {name} has step 0; use a positive or negative step")
     if start is None and stop is None and step == 1 and not single:
         return Run(None, 0, length, 1)
-    if any(isinstance(x, Tracer) for x in (start, stop)) or jax.export.is_symbolic_dim(length):
-        return TracedSlice(start, stop, None, step, single)
+    entry = TracedSlice(start, stop, None, step, single, length)
+    if leaves_open or entry.is_traced or jax.export.is_symbolic_dim(length):
+        return entry
     picked = range(length)[start:stop:step]
     if single:
         if len(picked) != 1:
