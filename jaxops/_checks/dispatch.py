@@ -72,7 +72,8 @@ def checked_jit(operands: int) -> Callable[[Function], Function]:
                 value = result.to_concrete_value() if isinstance(result, Tracer) else result
                 if value is None:
                     return _Wait()(result)[0]
-                value.block_until_ready()
+                if isinstance(value, Array):  # a NumPy argument may come back as it is
+                    value.block_until_ready()
                 return result
             except (jax.errors.JaxRuntimeError, ValueError) as error:
                 raised = re.search(rf"\s(\w+Error): ({args[0].op}: .*)", str(error))

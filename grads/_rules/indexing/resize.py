@@ -29,7 +29,7 @@ class Resize(Linear):
 
     def run_eagerly(self, *args: Array) -> Sequence[Array]:
         (x,) = map(jnp.asarray, args)
-        if not isinstance(x.sharding, jax.sharding.SingleDeviceSharding):
+        if len(x.sharding.device_set) > 1:
             return super().run_eagerly(x)
         part = (*[slice(None)] * self.axis, slice(min(self.size, x.shape[self.axis])))
         host = np.asarray(x)[part]

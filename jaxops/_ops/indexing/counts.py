@@ -15,8 +15,7 @@ from grads._rules.indexing.resize import Resize
 from jaxops._checks.dispatch import is_staged
 from jaxops._checks.keys import is_key
 from jaxops._checks.runtime import Checks, is_on_host
-
-SHORTEST_ROOM = 64  # an eager call shares one program among all counts up to this
+from jaxops._checks.shapes import MAX_AXIS_LENGTH
 
 
 def concrete(array: Any) -> Any:
@@ -47,8 +46,7 @@ def at_length(run: Callable[[int], Any], count: int, axis: int = 0, unit: int = 
     """
     if count == 0 or is_staged():
         return run(count)
-    # Wide rows get less room, so that a few of them are not padded to many.
-    room = max(1 << (count - 1).bit_length(), SHORTEST_ROOM // max(unit, 1))
+    room = max(min(1 << (count - 1).bit_length(), MAX_AXIS_LENGTH // unit), count)
     resize = Resize(axis, count * unit)
 
     def cut(x: Array) -> Array:
@@ -79,12 +77,12 @@ def fitted(checks: Checks, what: str, count: Any, size: int, unit: int = 1) -> F
     if checks.pads:
         return Fit(jnp.asarray(count, "int32"), None)
     problem = (
-        f"{what} selects {{value}} {entries(unit)}, but size is {size * unit}; "
+        f"{what} selects {{value}} {counted_as(unit)}, but size is {size * unit}; "
         'pass a larger size, or mode="drop" to keep the first ones'
     )
     count, fits = checks.require(count, 0, size, ValueError, problem)
     return Fit((count if fits is None else jnp.where(fits, count, 0)).astype("int32"), fits)
 
 
-def entries(unit: int) -> str:
+def counted_as(unit: int) -> str:
     return "entries" if unit == 1 else f"runs of {unit} entries"

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -19,7 +18,7 @@ from jaxops._ops.indexing.counts import at_length, known_count
 from jaxops._ops.indexing.gather import as_fill_value
 from jaxops._ops.indexing.read import read
 from jaxops._ops.indexing.selection import Selection
-from jaxops._ops.indexing.subscripts import Entry, Mask, TracedSlice, parse
+from jaxops._ops.indexing.subscripts import Entry, Mask, Run, TracedSlice, parse
 
 _OP = "get_value"
 
@@ -73,6 +72,8 @@ def get_value(
             # An eager call pads its slice as a traced one would.
             entries, _ = parse(_OP, "index", index, x.shape, leaves_open=True)
     entries = _sized(entries, None if has_mask else size)
+    if any(isinstance(entry, TracedSlice) for entry in entries):
+        x, entries = _sliced_symbolically(x, entries, new_axes)
 
     def run(length: int | None) -> Array:
         return _get_value(policy, entries, x, fill, new_axes, length, out_sharding)
@@ -92,7 +93,7 @@ def get_value(
 
 
 def _sized(entries: list[Entry], size: int | None) -> list[Entry]:
-    """The entries with a length for each open slice: `size`, or what a symbolic axis gives."""
+    """The entries with `size` as the length of the slice that it is for."""
     found = {at: entry for at, entry in enumerate(entries) if isinstance(entry, TracedSlice)}
     traced = [at for at, entry in found.items() if entry.is_traced]
     if size is None and traced:
@@ -106,16 +107,22 @@ def _sized(entries: list[Entry], size: int | None) -> list[Entry]:
             f"{len(traced or found)} such slices; leave size out, and write traced slices as "
             "jax.ds(start, size)"
         )
-    sized = list(entries)
-    for at, entry in found.items():
-        is_given = size is not None and at in (traced or found)
-        sized[at] = replace(entry, count=size if is_given else _length(entry))
-    return sized
+    chosen = () if size is None else traced or found
+    return [replace(found[at], count=size) if at in chosen else e for at, e in enumerate(entries)]
 
 
-def _length(entry: TracedSlice) -> int:
-    axis = jax.ShapeDtypeStruct((entry.length,), bool)
-    return jax.eval_shape(lambda x: x[entry.start : entry.stop : entry.known_step], axis).shape[0]
+def _sliced_symbolically(
+    x: Array, entries: list[Entry], new_axes: tuple[int, ...]
+) -> tuple[Array, list[Entry]]:
+    """Apply the slices that still have no length. They lie on symbolic axes, so JAX knows it."""
+    done = []
+    for axis, entry in Selection(_OP, entries).entries.items():
+        if isinstance(entry, TracedSlice) and entry.count is None:
+            own = axis - sum(new < axis for new in new_axes)
+            x = x[(*[slice(None)] * own, slice(entry.start, entry.stop, entry.known_step))]
+            entry = Run(None, 0, x.shape[own], 1)
+        done.append(entry)
+    return x, done
 
 
 @checked_jit(operands=2)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import PartitionSpec
 
+from grads._core.bounded_jit import bounded_jit
 from grads._core.points import Shape
 from grads._rules.broadcast import broadcast
 from grads._rules.indexing.compaction import compress, expand, true_positions
@@ -20,11 +21,16 @@ from jaxops._checks.runtime import Checks, index_policy, is_on_host
 from jaxops._checks.shapes import aligned_shape, joint_shape, require_sane_size
 from jaxops._checks.sharding import first_use, spec_of, with_result_sharding
 from jaxops._checks.signature import public_op
-from jaxops._ops.indexing.counts import at_length, concrete, count_of, entries, fitted, known_count
+from jaxops._ops.indexing.counts import (
+    at_length,
+    concrete,
+    count_of,
+    counted_as,
+    fitted,
+    known_count,
+)
 from jaxops._ops.indexing.gather import as_fill_value
 from jaxops._ops.indexing.regions import unravelled
-
-_NOTHING_TO_CHECK = index_policy("masked_fill", "promise_in_bounds")
 
 
 @public_op(dtypes=_dtypes.MOVABLE)
@@ -42,7 +48,7 @@ def masked_fill(x: ArrayInput, mask: ArrayInput, value: ArrayInput) -> Array:
     op = "masked_fill"
     x = as_array(op, "x", x, _dtypes.MOVABLE)
     mask = as_index(op, "mask", mask, _dtypes.ALL)
-    return _masked_fill(_NOTHING_TO_CHECK, mask, x, as_value(op, "value", value, x.dtype))
+    return _masked_fill(mask, x, as_value(op, "value", value, x.dtype))
 
 
 @public_op(dtypes=_dtypes.MOVABLE)
@@ -159,26 +165,28 @@ def _is_nonzero(x: Any) -> Any:
         return x
     if is_on_host(x):
         return np.asarray(np.asarray(x) != 0)
-    if x.dtype.kind == "c":
-        return _is_nonzero(x.real) | _is_nonzero(x.imag)
-    if jnp.issubdtype(x.dtype, jnp.floating):  # XLA compares subnormal numbers as zero
-        return lax.bitcast_convert_type(x, f"uint{8 * x.dtype.itemsize}") << 1 != 0
-    return x != 0
+    if not jnp.issubdtype(x.dtype, jnp.inexact):
+        return x != 0
+    # XLA compares subnormal numbers as zero, so this tests all bits but the sign.
+    parts = (x.real, x.imag) if x.dtype.kind == "c" else (x,)
+    bits = [lax.bitcast_convert_type(part, f"uint{8 * part.dtype.itemsize}") for part in parts]
+    return (bits[0] | bits[-1]) << 1 != 0
 
 
-def _rows(mask: Any, shape: Shape, size: int) -> tuple[Any, Shape]:
-    """`mask` over the leading axes of `shape`, and the trailing ones, which it takes whole.
+def _rows(op: str, mask: Any, shape: Shape, size: int) -> tuple[Array, Any, Shape]:
+    """`mask` over the leading axes of `shape`, its count there, and the axes that it takes whole.
 
     Those move as rows, provided that `size` elements make whole rows.
     """
-    own = (1,) * (len(shape) - mask.ndim) + mask.shape
-    rank = len(shape)
+    own, rank = (1,) * (len(shape) - mask.ndim) + mask.shape, len(shape)
     while rank and own[rank - 1] == 1 and shape[rank - 1] != 0:
         if size % math.prod(shape[rank - 1 :]) != 0:
             break
         rank -= 1
-    xp: Any = np if is_on_host(mask) else jnp
-    return xp.broadcast_to(mask.reshape(own[:rank]), shape[:rank]), shape[rank:]
+    require_sane_size(op, "mask", (math.prod(shape[:rank]),))
+    copies = math.prod(shape[axis] for axis in range(rank) if own[axis] == 1)
+    rows = jnp.broadcast_to(mask.reshape(own[:rank]), shape[:rank])
+    return rows, count_of(mask) * copies, shape[rank:]
 
 
 def _elementwise_sharding(shape: Shape, *arrays: Any) -> PartitionSpec:
@@ -186,17 +194,17 @@ def _elementwise_sharding(shape: Shape, *arrays: Any) -> PartitionSpec:
     return first_use(*(next(filter(None, axes), None) for axes in zip(*specs, strict=True)))
 
 
-@checked_jit(operands=2)
-def _masked_fill(checks: Checks, mask: Any, x: Array, value: Any) -> Array:
-    shape = joint_shape(checks.op, x=x.shape, mask=mask.shape)
-    aligned = aligned_shape(checks.op, "value", value.shape, shape)
+@bounded_jit()
+def _masked_fill(mask: Array, x: Array, value: Array) -> Array:
+    shape = joint_shape("masked_fill", x=x.shape, mask=mask.shape)
+    aligned = aligned_shape("masked_fill", "value", value.shape, shape)
 
-    def fill(mask: Any, x: Array, value: Array) -> Array:
-        values = broadcast(value.astype(x.dtype).reshape(aligned), shape)
+    def fill(mask: Array, x: Array, value: Array) -> Array:
+        value = value if value.dtype == x.dtype else value.astype(x.dtype)
+        values = broadcast(value.reshape(aligned), shape)
         return jnp.where(_is_nonzero(mask), values, broadcast(x, shape))
 
-    sharding = _elementwise_sharding(shape, x, mask)
-    return with_result_sharding(fill, sharding, mask, x, jnp.asarray(value))
+    return with_result_sharding(fill, _elementwise_sharding(shape, x, mask), mask, x, value)
 
 
 @checked_jit(operands=2)
@@ -205,10 +213,9 @@ def _masked_select(checks: Checks, mask: Any, x: Array, fill: Any, size: int) ->
     require_sane_size(checks.op, "size", (size,))
 
     def select(mask: Any, x: Array, fill: Any) -> Array:
-        rows, inner = _rows(mask, shape, size)
-        require_sane_size(checks.op, "mask", (rows.size,))
+        rows, count, inner = _rows(checks.op, mask, shape, size)
         width = math.prod(inner)
-        fit = fitted(checks, "mask", count_of(rows), size // width, width)
+        fit = fitted(checks, "mask", count, size // width, width)
         packed = compress(rows, fit.limit, size // width, broadcast(x, shape))
         return checks.finish(fit.padded(checks, packed, fill).reshape(size))
 
@@ -220,15 +227,14 @@ def _masked_scatter(checks: Checks, mask: Any, x: Array, value: Any) -> Array:
     shape = joint_shape(checks.op, x=x.shape, mask=mask.shape)
 
     def scatter(mask: Any, x: Array, value: Array) -> Array:
-        rows, inner = _rows(mask, shape, value.size)
-        require_sane_size(checks.op, "mask", (rows.size,))
+        rows, count, inner = _rows(checks.op, mask, shape, value.size)
         width = math.prod(inner)
         given = value.size // width
         problem = (
-            f"mask selects {{value}} {entries(width)}, but value has only {value.size} entries; "
+            f"mask selects {{value}} {counted_as(width)}, but value has only {value.size} entries; "
             'pass mode="drop" to write as many as there are'
         )
-        count, fits = checks.require(count_of(rows), 0, given, ValueError, problem)
+        count, fits = checks.require(count, 0, given, ValueError, problem)
         count = count.astype("int32")
         if fits is not None:  # only the places that get a value are written
             rows = expand(rows, count, jnp.zeros(rows.shape, bool), jnp.ones(given, bool))
@@ -246,7 +252,7 @@ def _nonzero(checks: Checks, x: Any, fill: Any, size: int, by_axis: bool) -> Arr
 
     def locate(x: Any, fill: Any) -> Array:
         mask = _is_nonzero(x)
-        fit = fitted(checks, "x", count_of(mask), size)
+        fit = fitted(checks, "x != 0", count_of(mask), size)
         places = unravelled(true_positions(mask, fit.limit, size), x.shape)
         padded = [fit.padded(checks, place.astype(fill.dtype), fill) for place in places]
         return checks.finish(jnp.stack(padded) if by_axis else jnp.stack(padded, 1)[:, : x.ndim])

@@ -58,7 +58,6 @@ class TracedSlice:
     step: Any  # None if it is `known_step`
     known_step: int = field(metadata=_STATIC)
     single: bool = field(metadata=_STATIC)
-    length: int = field(metadata=_STATIC)  # of its axis
     count: int | None = field(default=None, metadata=_STATIC)  # to which a read of it is padded
 
     @property
@@ -163,12 +162,12 @@ def _slice_entry(op: str, name: str, item: slice | Single, length: int, leaves_o
     start, stop, step = (_bound(op, name, x) for x in (bounds.start, bounds.stop, bounds.step))
     step = 1 if step is None else step
     if isinstance(step, Tracer):
-        return TracedSlice(start, stop, step, 0, single, length)
+        return TracedSlice(start, stop, step, 0, single)
     if step == 0:
         raise ValueError(f"{op}: a slice in {name} has step 0; use a positive or negative step")
     if start is None and stop is None and step == 1 and not single:
         return Run(None, 0, length, 1)
-    entry = TracedSlice(start, stop, None, step, single, length)
+    entry = TracedSlice(start, stop, None, step, single)
     if leaves_open or entry.is_traced or jax.export.is_symbolic_dim(length):
         return entry
     picked = range(length)[start:stop:step]
