@@ -26,7 +26,7 @@ def _bits(mask: Any, at: int, count: int) -> int:
     bits = 0
     for k in range(count):
         keep_rolled()
-        bits |= np.int64(mask[at + k] != 0) << k
+        bits |= int(mask[at + k] != 0) << k
     return bits
 
 
