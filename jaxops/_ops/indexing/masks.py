@@ -14,7 +14,7 @@ from grads._core.points import Shape
 from grads._rules.broadcast import broadcast
 from grads._rules.indexing.compaction import compress, expand, true_positions
 from jaxops import _dtypes
-from jaxops._checks.arrays import ArrayInput, as_array, as_index, as_scalar, as_value
+from jaxops._checks.arrays import ArrayInput, as_array, as_index, as_scalar, as_value, require_dtype
 from jaxops._checks.attributes import static_bool, static_size
 from jaxops._checks.dispatch import checked_jit
 from jaxops._checks.runtime import Checks, index_policy, is_on_host
@@ -46,9 +46,13 @@ def masked_fill(x: ArrayInput, mask: ArrayInput, value: ArrayInput) -> Array:
         [[1.0, -inf], [3.0, -inf]]
     """
     op = "masked_fill"
-    x = as_array(op, "x", x, _dtypes.MOVABLE)
-    mask = as_index(op, "mask", mask, _dtypes.ALL)
-    return _masked_fill(mask, x, as_value(op, "value", value, x.dtype))
+    # An eager call takes microseconds, so usual arguments are checked only while it is traced.
+    if not (isinstance(x, Array) and isinstance(mask, Array)):
+        x, mask = as_array(op, "x", x, _dtypes.MOVABLE), as_index(op, "mask", mask, _dtypes.ALL)
+    # JAX rounds a Python float to float32 in one step, but warns if it overflows.
+    if type(value) is not float or x.dtype != np.float32 or 1e38 < abs(value) < math.inf:
+        value = as_value(op, "value", value, x.dtype)
+    return _masked_fill(mask, x, value)
 
 
 @public_op(dtypes=_dtypes.MOVABLE)
@@ -196,6 +200,8 @@ def _elementwise_sharding(shape: Shape, *arrays: Any) -> PartitionSpec:
 
 @bounded_jit()
 def _masked_fill(mask: Array, x: Array, value: Array) -> Array:
+    require_dtype("masked_fill", "x", x.dtype, _dtypes.MOVABLE)
+    require_dtype("masked_fill", "mask", mask.dtype)
     shape = joint_shape("masked_fill", x=x.shape, mask=mask.shape)
     aligned = aligned_shape("masked_fill", "value", value.shape, shape)
 

@@ -38,7 +38,7 @@ OPS = (
         _samples,
         _get_value,
         large_samples=lambda draw: [
-            Call(draw.values(90001, 2), (some(draw, 50000, 90001), np.int32([1])), size=50010)
+            Call(draw.values(90001, 2), (some(draw, 50000, 90001), np.ones(1, "int32")), size=50010)
         ],
         errors=(
             ErrorCase(Call(_X, np.array([2])), IndexError, "holds 2, out of range [-2, 2)"),
