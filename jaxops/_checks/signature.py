@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar, cast, overload
 
 import jax
 import numpy as np
@@ -48,6 +48,13 @@ class PublicOp(Protocol[P, R]):
     def __call__(self, *args: Any, other: Any, **kwargs: Any) -> R: ...
 
 
+class Form(NamedTuple):
+    """A second signature under an op's name, which computes something else."""
+
+    is_meant: Callable[[Arguments, Keywords], bool]
+    function: Callable[..., Any]
+
+
 def public_op(
     *,
     dtypes: tuple[str, ...],
@@ -55,6 +62,7 @@ def public_op(
     refuses: Mapping[str, str] | None = None,
     reorder: Callable[[str, Arguments, Keywords], Arguments] | None = None,
     trailing: tuple[str, ...] = ("name",),
+    other_form: Form | None = None,
 ) -> Callable[[Callable[P, R]], PublicOp[P, R]]:
     """Make a function a public op.
 
@@ -64,52 +72,75 @@ def public_op(
         refuses: Keywords that would mislead in this op, each with the reason and the remedy.
         reorder: Puts the positional arguments of a call in the function's order.
         trailing: What Paddle takes by position after the function's own parameters.
+        other_form: Takes the calls that are meant for it; see `form_of`.
     """
 
     def decorate(function: Callable[..., Any]) -> Any:
-        title, signature = function.__name__, inspect.signature(function)
+        title = function.__name__
         DTYPES[title] = dtypes
-        own = frozenset(signature.parameters)
-        positional = [p.name for p in signature.parameters.values() if p.kind < p.VAR_POSITIONAL]
-        count = len(positional)
-        targets = {_ALIASES[key]: key for key in own & _ALIASES.keys()} | dict(aliases or {})
-
-        def translate(args: Arguments, kwargs: Keywords) -> Keywords:
-            """The function's own keywords, and `name`."""
-            if len(args) > (most := count + len(trailing)):
-                raise TypeError(f"{title}: takes up to {most} arguments in order, got {len(args)}")
-            given, keywords = {key: key for key in positional[: len(args)]}, {}
-            for key, value in (*zip(trailing, args[count:], strict=False), *kwargs.items()):
-                if refuses and key in refuses:
-                    raise TypeError(f"{title}: {key}= is not supported; {refuses[key]}")
-                target = key if key in own else targets.get(key, key)
-                if target in given:
-                    raise TypeError(f"{title}: got both {given[target]} and {key}; give only one")
-                given[target] = key
-                if target in own or key == "name":
-                    keywords[target] = value
-                elif key not in _REFUSED:
-                    hint = _did_you_mean(key, [*own, *targets, "name"])
-                    raise TypeError(f"{title}: unknown keyword {key!r}.{hint}")
-                elif value is not _REFUSED[key][0]:
-                    raise TypeError(f"{title}: {key}= is not supported; {_REFUSED[key][1]}")
-            return keywords
-
-        @wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            if reorder:
-                args = reorder(title, args, kwargs)
-            if len(args) <= count and (not kwargs or own.issuperset(kwargs)):
-                return function(*args, **kwargs)
-            kwargs = translate(args, kwargs)
-            if (name := kwargs.pop("name", None)) is None:
-                return function(*args[:count], **kwargs)
-            return _call_named(name, function, args[:count], kwargs)
-
-        cast(Any, call).__signature__ = _extended(signature, trailing)
-        return call
+        return _with_spellings(title, function, aliases, refuses, reorder, trailing, other_form)
 
     return decorate
+
+
+def form_of(
+    title: str, is_meant: Callable[[Arguments, Keywords], bool], aliases: Mapping[str, str]
+) -> Callable[[Callable[..., Any]], Form]:
+    """Make a function the `other_form` of the op `title`."""
+    return lambda function: Form(is_meant, _with_spellings(title, function, aliases))
+
+
+def _with_spellings(
+    title: str,
+    function: Callable[..., Any],
+    aliases: Mapping[str, str] | None,
+    refuses: Mapping[str, str] | None = None,
+    reorder: Callable[[str, Arguments, Keywords], Arguments] | None = None,
+    trailing: tuple[str, ...] = ("out",),
+    other: Form | None = None,
+) -> Callable[..., Any]:
+    signature = inspect.signature(function)
+    own = frozenset(signature.parameters)
+    positional = [p.name for p in signature.parameters.values() if p.kind < p.VAR_POSITIONAL]
+    count = len(positional)
+    targets = {_ALIASES[key]: key for key in own & _ALIASES.keys()} | dict(aliases or {})
+
+    def translate(args: Arguments, kwargs: Keywords) -> Keywords:
+        """The function's own keywords, and `name`."""
+        if len(args) > (most := count + len(trailing)):
+            raise TypeError(f"{title}: takes up to {most} arguments in order, got {len(args)}")
+        given, keywords = {key: key for key in positional[: len(args)]}, {}
+        for key, value in (*zip(trailing, args[count:], strict=False), *kwargs.items()):
+            if refuses and key in refuses:
+                raise TypeError(f"{title}: {key}= is not supported; {refuses[key]}")
+            target = key if key in own else targets.get(key, key)
+            if target in given:
+                raise TypeError(f"{title}: got both {given[target]} and {key}; give only one")
+            given[target] = key
+            if target in own or key == "name":
+                keywords[target] = value
+            elif key not in _REFUSED:
+                hint = _did_you_mean(key, [*own, *targets, "name"])
+                raise TypeError(f"{title}: unknown keyword {key!r}.{hint}")
+            elif value is not _REFUSED[key][0]:
+                raise TypeError(f"{title}: {key}= is not supported; {_REFUSED[key][1]}")
+        return keywords
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if other and other.is_meant(args, kwargs):
+            return other.function(*args, **kwargs)
+        if reorder:
+            args = reorder(title, args, kwargs)
+        if len(args) <= count and (not kwargs or own.issuperset(kwargs)):
+            return function(*args, **kwargs)
+        kwargs = translate(args, kwargs)
+        if (name := kwargs.pop("name", None)) is None:
+            return function(*args[:count], **kwargs)
+        return _call_named(title, name, function, args[:count], kwargs)
+
+    cast(Any, call).__signature__ = _extended(signature, trailing)
+    return call
 
 
 def _extended(signature: inspect.Signature, trailing: tuple[str, ...]) -> inspect.Signature:
@@ -120,10 +151,12 @@ def _extended(signature: inspect.Signature, trailing: tuple[str, ...]) -> inspec
     return signature.replace(parameters=sorted(parameters, key=lambda p: p.kind))
 
 
-def _call_named(name: Any, function: Callable[..., R], args: Arguments, kwargs: Keywords) -> R:
+def _call_named(
+    title: str, name: Any, function: Callable[..., R], args: Arguments, kwargs: Keywords
+) -> R:
     if not isinstance(name, str):
         raise TypeError(
-            f"{function.__name__}: name must be a string or None, got {type(name).__name__}; "
+            f"{title}: name must be a string or None, got {type(name).__name__}; "
             "check the number of positional arguments, and under jit make name static"
         )
     token = CALL_NAME.set(name)
@@ -148,11 +181,11 @@ def with_call_name(message: str) -> str:
 def axis_before_index(title: str, args: Arguments, kwargs: Keywords) -> Arguments:
     """Accept PyTorch's `(x, dim, index)`: an integer, then an array. Two integers keep Paddle's."""
     if len(args) == 2 and "index" in kwargs:
-        return (args[0], kwargs.pop("index"), args[1]) if _is_integer(args[1]) else args
-    if len(args) < 3 or _is_integer(args[2]):
+        return (args[0], kwargs.pop("index"), args[1]) if is_integer(args[1]) else args
+    if len(args) < 3 or is_integer(args[2]):
         return args
     x, second, third, *rest = args
-    if _is_integer(second):
+    if is_integer(second):
         return (x, third, second, *rest)
     # A traced axis is left to the op, whose error says to make it static.
     if getattr(second, "ndim", None) == 0 and not isinstance(third, jax.core.Tracer):
@@ -160,7 +193,7 @@ def axis_before_index(title: str, args: Arguments, kwargs: Keywords) -> Argument
     return args
 
 
-def _is_integer(value: Any) -> bool:
+def is_integer(value: Any) -> bool:
     return isinstance(value, (int, np.integer))
 
 

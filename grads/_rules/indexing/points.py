@@ -29,7 +29,8 @@ class AtPoints(Linear):
 
     def at(self, kernel: str, target: Target, shape: Shape, indices: Indices, *rest: Any) -> Any:
         """Run a kernel of `Points`. For one that does not check its index, a guard comes first."""
-        points = Points(shape, indices=indices, is_kept=target.operand_is_kept, **vars(self))
+        options = self.in_bounds, self.unique, self.wraps, self.check
+        points = Points(shape, self.axes, indices, *options, is_kept=target.operand_is_kept)
         if (tuned := select.choose(kernel, target, points, *rest)) and tuned.checks_indices:
             return select.run(kernel, target, points, *rest)
         if self.check is None:
@@ -60,6 +61,25 @@ class Gather(AtPoints):
         self, target: Target, indices: Indices, shapes: Sequence[Shape], cotangent: Array
     ) -> Sequence[Array]:
         return [self.at("gather_adjoint", target, shapes[0], indices, cotangent)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SumAtPoints(AtPoints):
+    """`ScatterAdd` into zeros of `shape`. As the adjoint of `Gather`, it zeroes as it goes."""
+
+    makes_nan = True
+    shape: Shape
+
+    def forward(self, target: Target, indices: Indices, operands: Sequence[Array]) -> Array:
+        return self.at("gather_adjoint", target, self.shape, indices, *operands)
+
+    def backward(
+        self, target: Target, indices: Indices, shapes: Sequence[Shape], cotangent: Array
+    ) -> Sequence[Array]:
+        return [self.at("gather", target, self.shape, indices, cotangent)]
+
+    def batched(self, size: int) -> Self:
+        return replace(super().batched(size), shape=(size, *self.shape))
 
 
 @dataclass(frozen=True)

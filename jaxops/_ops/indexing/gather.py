@@ -1,6 +1,6 @@
 """Ops that read at indices."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -15,6 +15,18 @@ from jaxops._checks.runtime import Checks, index_policy
 from jaxops._checks.shapes import require_sane_size
 from jaxops._checks.sharding import first_use, spec_of, with_result_sharding
 from jaxops._checks.signature import axis_before_index, public_op
+
+
+class Names(NamedTuple):
+    """What an op along an axis calls its arguments."""
+
+    arr: str = "arr"
+    indices: str = "indices"
+    values: str = "values"
+    condition: str = "with broadcast=False, "  # under which the indices do not broadcast
+
+
+PADDLE_NAMES, TORCH_NAMES = Names(), Names("input", "index", "src", "")
 
 
 @public_op(dtypes=_dtypes.MOVABLE)
@@ -57,7 +69,7 @@ def take_along_axis(
     if not (isinstance(arr, Array) and isinstance(indices, Array)):
         arr = as_array(op, "arr", arr, _dtypes.MOVABLE)
         indices = as_index(op, "indices", indices)
-    return _take_along_axis(
+    return take_along(
         index_policy(op, mode, wrap_negative_indices),
         indices,
         arr,
@@ -65,6 +77,7 @@ def take_along_axis(
         axis,
         broadcast,
         out_sharding,
+        PADDLE_NAMES,
     )
 
 
@@ -105,17 +118,26 @@ def as_fill_value(op: str, fill_value: ArrayInput | None, x: Array) -> Any:
 
 
 @checked_jit(operands=2)
-def _take_along_axis(
-    checks: Checks, indices: Any, arr: Array, fill: Any, axis: int, broadcast: bool, sharding: Any
+def take_along(
+    checks: Checks,
+    indices: Any,
+    arr: Array,
+    fill: Any,
+    axis: int,
+    broadcast: bool,
+    sharding: Any,
+    names: Names,
 ) -> Array:
-    require_dtype(checks.op, "arr", arr.dtype, _dtypes.MOVABLE)
-    require_dtype(checks.op, "indices", indices.dtype, _dtypes.INTEGER)
+    require_dtype(checks.op, names.arr, arr.dtype, _dtypes.MOVABLE)
+    require_dtype(checks.op, names.indices, indices.dtype, _dtypes.INTEGER)
     axis = canonical_axis(checks.op, axis, arr.ndim)
-    require_aligned(checks.op, arr.shape, indices.shape, axis, broadcast, arr_may_grow=True)
+    require_aligned(
+        checks.op, arr.shape, indices.shape, axis, broadcast, arr_may_grow=True, names=names
+    )
     shape = indices.shape if arr.ndim == 0 else None
     if arr.ndim == 0:
         arr, indices = arr.reshape(1), indices.reshape(1)
-    result = _read(checks, "indices", indices, arr, fill, axis, broadcast, sharding)
+    result = read_along(checks, names.indices, indices, arr, fill, axis, broadcast, sharding)
     return result if shape is None else result.reshape(shape)
 
 
@@ -123,13 +145,17 @@ def _take_along_axis(
 def _index_select(
     checks: Checks, index: Any, x: Array, fill: Any, axis: int, sharding: Any
 ) -> Array:
+    return read_slices(checks, index, x, fill, axis, sharding)
+
+
+def read_slices(checks: Checks, index: Any, x: Array, fill: Any, axis: int, sharding: Any) -> Array:
     axis = canonical_axis(checks.op, axis, x.ndim)
     indices = index_along(checks.op, index, axis, x.ndim)
-    result = _read(checks, "index", indices, jnp.atleast_1d(x), fill, axis, True, sharding)
+    result = read_along(checks, "index", indices, jnp.atleast_1d(x), fill, axis, True, sharding)
     return result.reshape(()) if x.ndim == 0 and result.size == 1 else result
 
 
-def _read(
+def read_along(
     checks: Checks,
     name: str,
     indices: Any,
@@ -182,9 +208,15 @@ def along_axis(
 
 
 def require_aligned(
-    op: str, shape: Shape, index_shape: Shape, axis: int, broadcast: bool, arr_may_grow: bool
+    op: str,
+    shape: Shape,
+    index_shape: Shape,
+    axis: int,
+    broadcast: bool,
+    arr_may_grow: bool,
+    names: Names = PADDLE_NAMES,
 ) -> None:
-    shapes = f"indices has shape {index_shape} and arr has shape {shape}"
+    shapes = f"{names.indices} has shape {index_shape} and {names.arr} has shape {shape}"
     if len(shape) != len(index_shape):
         raise ValueError(
             f"{op}: {shapes}, but their ranks must be equal; add axes with [..., None]"
@@ -199,7 +231,7 @@ def require_aligned(
             )
         if not broadcast and own > size:
             raise ValueError(
-                f"{op}: {shapes}; with broadcast=False, indices must not be larger on axis {a}"
+                f"{op}: {shapes}; {names.condition}{names.indices} must not be larger on axis {a}"
             )
 
 

@@ -1,32 +1,32 @@
 """Ops that write at indices along one axis."""
 
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from grads._core.linear import Indices
 from grads._core.points import picked_shape
 from grads._core.precision import widen, widened_dtype
 from grads._rules.broadcast import broadcast as broadcast_to
-from grads._rules.indexing.points import AssignPoints, Gather, ScatterAdd
-from grads._rules.indexing.scatter_reduce import scatter_extreme, scatter_product
+from grads._rules.indexing.points import AssignPoints, ScatterAdd
 from jaxops import _dtypes
 from jaxops._checks.arrays import ArrayInput, as_array, as_index, as_operand, as_scalar, as_value
 from jaxops._checks.attributes import canonical_axis, one_of, static_bool, static_int
 from jaxops._checks.dispatch import checked_jit
-from jaxops._checks.runtime import Checks, index_policy
+from jaxops._checks.runtime import Checks, Policy, index_policy
 from jaxops._checks.shapes import aligned_shape, require_sane_size
 from jaxops._checks.sharding import sharded_like
 from jaxops._checks.signature import axis_before_index, public_op
 from jaxops._ops.indexing.gather import (
+    PADDLE_NAMES,
+    Names,
     along_axis,
     corner_axes,
     index_along,
     look_up,
     require_aligned,
 )
+from jaxops._ops.indexing.reduce_at import reduce_at
 
 REDUCTIONS = ("assign", "add", "mul", "multiply", "mean", "amax", "amin")
 _REDUCIBLE = {"assign": _dtypes.MOVABLE, "amax": _dtypes.REAL, "amin": _dtypes.REAL}
@@ -67,18 +67,36 @@ def put_along_axis(
         >>> jaxops.put_along_axis([2, 7], [0, 0], [3, 5], 0, "mul").tolist()
         [30, 7]
     """
-    op = "put_along_axis"
+    policy = index_policy("put_along_axis", mode, wrap_negative_indices)
+    return put_along(
+        policy, PADDLE_NAMES, arr, indices, values, axis, reduce, include_self, broadcast
+    )
+
+
+def put_along(
+    policy: Policy,
+    names: Names,
+    arr: ArrayInput,
+    indices: ArrayInput,
+    values: ArrayInput,
+    axis: int,
+    reduce: str,
+    include_self: bool,
+    broadcast: bool,
+) -> Array:
+    op = policy.op
     reduce = one_of(op, "reduce", reduce, REDUCTIONS)
-    arr = as_array(op, "arr", arr, _REDUCIBLE.get(reduce, _dtypes.ALL))
+    arr = as_array(op, names.arr, arr, _REDUCIBLE.get(reduce, _dtypes.ALL))
     return _put_along_axis(
-        index_policy(op, mode, wrap_negative_indices),
-        as_index(op, "indices", indices),
+        policy,
+        as_index(op, names.indices, indices),
         arr,
-        as_value(op, "values", values, arr.dtype),
+        as_value(op, names.values, values, arr.dtype),
         static_int(op, "axis", axis),
         reduce,
         static_bool(op, "include_self", include_self),
         static_bool(op, "broadcast", broadcast),
+        names,
     )
 
 
@@ -158,23 +176,24 @@ def _put_along_axis(
     reduce: str,
     include_self: bool,
     broadcast: bool,
+    names: Names,
 ) -> Array:
     op = checks.op
     axis = canonical_axis(op, axis, arr.ndim)
-    require_aligned(op, arr.shape, indices.shape, axis, broadcast, arr_may_grow=False)
+    require_aligned(op, arr.shape, indices.shape, axis, broadcast, arr_may_grow=False, names=names)
     indices, full = indices.reshape(indices.shape or 1), arr.shape or (1,)
     shape = picked_shape(full, [axis], indices.shape) if broadcast else indices.shape
-    require_sane_size(op, "indices", shape)
+    require_sane_size(op, names.indices, shape)
     if broadcast or values.size == 1:
-        values = values.reshape(aligned_shape(op, "values", values.shape, shape))
+        values = values.reshape(aligned_shape(op, names.values, values.shape, shape))
     elif values.ndim != len(shape) or any(values.shape[a] < n for a, n in enumerate(shape)):
         raise ValueError(
-            f"{op}: with broadcast=False, values must be one number or at least as large as "
-            f"indices {shape} on every axis, got shape {values.shape}"
+            f"{op}: {names.condition}{names.values} must be one number or at least as large as "
+            f"{names.indices} {shape} on every axis, got shape {values.shape}"
         )
     is_linear = reduce == "assign" or (reduce == "add" and include_self)
     in_kernel = is_linear and not corner_axes(indices.shape, full, axis, broadcast)
-    positions, options = look_up(checks, "indices", indices, full[axis], axis, in_kernel)
+    positions, options = look_up(checks, names.indices, indices, full[axis], axis, in_kernel)
 
     def put(arr: Array, positions: Array, values: Array) -> Array:
         axes, points = along_axis(positions, full, axis, broadcast)
@@ -186,57 +205,7 @@ def _put_along_axis(
             result = write.apply(points, x, broadcast_to(values, shape))
         else:
             updates = broadcast_to(widen(values), shape)
-            result = _reduce(reduce, include_self, axis, axes, points, widen(x), updates)
+            result = reduce_at(reduce, include_self, axis, axes, points, widen(x), updates)
         return result.astype(arr.dtype).reshape(arr.shape)
 
     return sharded_like(put, arr, positions, jnp.asarray(values))
-
-
-def _reduce(
-    reduce: str,
-    include_self: bool,
-    axis: int,
-    axes: tuple[int, ...],
-    points: Indices,
-    x: Array,
-    updates: Array,
-) -> Array:
-    add = partial(ScatterAdd(axes).apply, points)
-    own = jnp.ones((), bool)
-    if reduce == "mean" or not include_self:
-        index_shape = jnp.broadcast_shapes(*(index.shape for index in points))
-        table = [x.shape[a] if a in axes else size for a, size in enumerate(index_shape)]
-        hits = add(jnp.zeros(table, "int32"), jnp.ones(index_shape, "int32"))
-        own = own if include_self else hits == 0
-    if reduce in ("amax", "amin"):
-        return scatter_extreme(reduce[1:], axes, points, x, updates, own)
-    if reduce in ("mul", "multiply"):
-        return scatter_product(axis, axes, points, jnp.where(own, x, jnp.ones_like(x)), updates)
-    start = jnp.where(own, x, jnp.zeros_like(x))
-    if reduce == "add":
-        return add(start, updates)
-    count = jnp.broadcast_to(hits + own.astype("int32"), x.shape)
-    if jnp.issubdtype(x.dtype, jnp.inexact):
-        return jnp.where(hits == 0, x, add(start, updates) / count.astype(x.dtype))
-    return _floored_mean(axes, points, start, updates, count)
-
-
-def _floored_mean(
-    axes: tuple[int, ...], points: Indices, start: Array, updates: Array, count: Array
-) -> Array:
-    """Exact even where the sum overflows: quotients and remainders are summed apart."""
-    add = partial(ScatterAdd(axes).apply, points)
-    wide = start.dtype if start.dtype.itemsize >= 4 else jnp.dtype("int32")
-    counts = count, jnp.maximum(Gather(axes).apply(points, count), 1)
-    parts = [
-        jnp.divmod(terms.astype(wide), n.astype(wide))
-        for terms, n in zip((start, updates), counts, strict=True)
-    ]
-    remainders = [remainder.astype("int32") for _, remainder in parts]
-    # The remainders' sum may wrap too, but its distance from a float estimate does not.
-    shares = [
-        r.astype("float32") / n.astype("float32") for r, n in zip(remainders, counts, strict=True)
-    ]
-    estimate = add(*shares).astype("int32")
-    carried = estimate + (add(*remainders) - estimate * count) // count
-    return add(*(quotient for quotient, _ in parts)) + carried.astype(wide)
