@@ -14,9 +14,10 @@ from grads._kernels.cpu.compiled import block as compiled_block
 from grads._kernels.cpu.compiled import guard as compiled_guard
 from grads._kernels.cpu.compiled import points as compiled_points
 from grads._kernels.cpu.compiled import runs as compiled_runs
+from grads._kernels.cpu.compiled import tuples as compiled_tuples
 from grads._kernels.cpu.xla import counting as xla_counting
 from grads._kernels.cpu.xla import rows as xla_rows
-from grads._kernels.reference import block, guard, points, repeat
+from grads._kernels.reference import block, guard, points, repeat, tuples
 from grads._kernels.select.choices import (
     Choices,
     Function,
@@ -74,6 +75,13 @@ TABLE = {
     # XLA's scatter fuses with nothing either, so the compiled one takes every size.
     "scatter": Choices(points.scatter, _at_points(compiled_points.scatter)),
     "assign_adjoint": Choices(points.assign_adjoint, _at_points(compiled_points.assign_adjoint)),
+    "ravel": Choices(
+        tuples.ravel,
+        compiled(
+            compiled_tuples.ravel,
+            takes=lambda grid, _: len(grid.sizes) <= compiled_tuples.MAX_DEPTH,
+        )._replace(checks_indices=True),
+    ),
     "write_block": Choices(
         block.write_block,
         compiled(compiled_block.write_block, _block_pays, takes=compiled_block.fits),

@@ -183,7 +183,7 @@ def _gather_nd(checks: Checks, index: Any, x: Array, fill: Any, sharding: Any) -
             is_inside = [checks.is_inside(index[..., a], x.shape[a]) for a in range(depth)]
             valid = jnp.asarray(is_inside).all(0) if depth else jnp.ones(index.shape[:-1], bool)
             picked = checks.filled(picked, valid.reshape(at.indices[0].shape), fill)
-        return checks.finish(picked.reshape(shape))
+        return at.finish(checks, picked.reshape(shape))
 
     usual = first_use(*spec_of(index)[:-1], *spec_of(x)[depth:])
     return with_result_sharding(read, usual if sharding is None else sharding, index, x, fill)

@@ -1,14 +1,19 @@
 """Turns an array of index tuples, as `gather_nd` takes, into the points of a kernel."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.export import is_symbolic_dim
 
-from grads._core.points import Shape, as_positions, picked_shape
+from grads._core.points import Shape, picked_shape
+from grads._core.tuples import Grid
+from grads._rules.guard import Guard, PoisonIf
+from grads._rules.indexing.tuples import Ravel
 from jaxops._checks.runtime import Checks, is_on_host
-from jaxops._checks.shapes import require_sane_size
+from jaxops._checks.shapes import MAX_AXIS_LENGTH, require_sane_size
 
 
 class TuplePoints(NamedTuple):
@@ -18,6 +23,14 @@ class TuplePoints(NamedTuple):
     axes: tuple[int, ...]
     indices: list[Array]
     options: dict[str, Any]
+    failure: tuple[Guard, Array] | None = None
+
+    def finish(self, checks: Checks, result: Array) -> Array:
+        """As `Checks.finish`, for the check of the tuples too."""
+        if self.failure:
+            guard, failed = self.failure
+            (result,) = PoisonIf(guard)(failed, result)
+        return checks.finish(result)
 
     @property
     def picked_shape(self) -> Shape:
@@ -41,24 +54,22 @@ def tuple_points(checks: Checks, index: Any, shape: Shape) -> TuplePoints:
     """The checked points of `index` in an array of `shape`."""
     *batch, depth = index.shape
     index = np.asarray(index) if is_on_host(index) else index
-    options: dict[str, Any] = {"in_bounds": checks.trusts(index)}
     if depth == 0:  # each tuple selects the whole array
-        return points_in_front([jnp.zeros(batch, "int32")], (1, *shape), options)
-    if depth == 1:
-        column, options = checks.lookup("index", index[..., 0], shape[0], 0)
-        return points_in_front([column], shape, options)
-    if is_on_host(index) or not checks.trusts(index) or 0 in index.shape:
-        columns = [checks.positions("index", index[..., a], shape[a], a) for a in range(depth)]
+        return points_in_front([jnp.zeros(batch, "int32")], (1, *shape), {"in_bounds": True})
+    sizes = shape[:depth]
+    looked_up = [checks.lookup("index", index[..., a], n, a) for a, n in enumerate(sizes)]
+    columns, options = [column for column, _ in looked_up], looked_up[0][1]
+    if depth == 1 or (options["in_bounds"] and "check" not in options):
         return points_in_front(columns, shape, options)
-    # One pass finds the ends of every column, and only those are checked.
-    ends, columns = jnp.stack([index.min(range(len(batch))), index.max(range(len(batch)))]), []
-    for axis, length in enumerate(shape[:depth]):
-        checked = checks.positions("index", ends[:, axis], length, axis)
-        # This is 0, but XLA cannot know, so the result waits for the check.
-        change = (checked - as_positions(ends[:, axis], length, checks.wraps)).sum(dtype="int32")
-        position = as_positions(index[..., axis], length, checks.wraps)
-        columns.append(jnp.clip(position + change, 0, length - 1))
-    return points_in_front(columns, shape, options)
+    pending = tuple(own["check"] for _, own in looked_up if "check" in own)
+    if any(map(is_symbolic_dim, sizes)) or not 0 < math.prod(sizes) <= MAX_AXIS_LENGTH:
+        columns = [checks.positions("index", index[..., a], n, a) for a, n in enumerate(sizes)]
+        return points_in_front(columns, shape, {"in_bounds": options["in_bounds"]})
+    # A kernel checks only a single index, so one pass makes that of the tuples, and checks them.
+    ravel = Ravel(Grid(sizes, checks.wraps, pending))
+    flat, failed = ravel(jnp.asarray(index))
+    at = points_in_front([flat], (math.prod(sizes), *shape[depth:]), {"in_bounds": bool(pending)})
+    return at._replace(failure=(ravel.weakest_guard, failed)) if pending else at
 
 
 def points_in_front(columns: list[Array], shape: Shape, options: dict[str, Any]) -> TuplePoints:

@@ -216,7 +216,7 @@ def _scatter_nd_add(checks: Checks, index: Any, x: Array, updates: Any) -> Array
         at = tuple_points(checks, index, x.shape)
         operands = x.reshape(at.view), updates.astype(x.dtype).reshape(at.picked_shape)
         total = ScatterAdd(at.axes, **at.options).apply(at.indices, *operands)
-        return checks.finish(total.reshape(x.shape))
+        return at.finish(checks, total.reshape(x.shape))
 
     return sharded_like(add, x, index, jnp.asarray(updates))
 
@@ -230,7 +230,7 @@ def _scatter_nd(checks: Checks, index: Any, updates: Array, shape: Shape, shardi
         at = tuple_points(checks, index, shape)
         kernel = SumAtPoints(at.axes, shape=at.view, **at.options)
         total = kernel.apply(at.indices, updates.reshape(at.picked_shape))
-        return checks.finish(total.reshape(shape))
+        return at.finish(checks, total.reshape(shape))
 
     usual = first_use(*[None] * index.shape[-1], *spec_of(updates)[index.ndim - 1 :])
     return with_result_sharding(add, usual if sharding is None else sharding, index, updates)

@@ -145,6 +145,9 @@ OPS = (
         jaxops.gather_nd,
         _gather_nd_samples,
         lambda x, index: x[columns(index)],
+        large_samples=lambda draw: [
+            Call(draw.values(300, 70, 9), draw_tuples(draw, (300, 70, 9), 50001, negative=True))
+        ],
         errors=(
             ErrorCase(
                 Call(_X, np.int32([[1, 3]])), IndexError, "3, out of range [-3, 3) for axis 1"
