@@ -150,7 +150,9 @@ OPS = (
         ],
         errors=(
             ErrorCase(
-                Call(_X, np.int32([[1, 3]])), IndexError, "3, out of range [-3, 3) for axis 1"
+                Call(_X, np.array([[1, 3]], "int32")),
+                IndexError,
+                "3, out of range [-3, 3) for axis 1",
             ),
             ErrorCase(Call(_X, _AT - 3), IndexError, "-3, out of range [-2, 2) for axis 0"),
             ErrorCase(Call(_X, _X), TypeError, "index has dtype float32"),

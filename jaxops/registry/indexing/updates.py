@@ -13,7 +13,7 @@ from jaxops.registry.record import Call, ErrorCase, Op, Workload
 
 _X = np.ones((2, 3), "float32")
 _AT = np.zeros((2, 1), "int32")
-_PAST_AXIS_1 = np.int32([[0, 0], [1, 3]])
+_PAST_AXIS_1 = np.array([[0, 0], [1, 3]], "int32")
 _GRID = (64, 64, 32)
 
 
