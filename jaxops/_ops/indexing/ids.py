@@ -1,5 +1,6 @@
 """Ops that turn each id of a token or a class into a vector."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -148,10 +149,12 @@ def _embedding(
 
     def read(ids: Array, index: Array, weight: Array, fill: Any) -> Array:
         at = points_in_front([index], weight.shape, how)
-        table = weight.reshape(at.view)
+        pick, table = partial(Gather(at.axes, **how).apply, at.indices), weight.reshape(at.view)
         if options.by_frequency and jnp.issubdtype(weight.dtype, jnp.inexact):
-            table = with_divided_gradient(widen(table), jnp.maximum(_frequencies(at), 1))
-        rows = Gather(at.axes, **how).apply(at.indices, table).astype(weight.dtype).reshape(shape)
+            rows = with_divided_gradient(pick(widen(table)), jnp.maximum(pick(_frequencies(at)), 1))
+        else:
+            rows = pick(table)
+        rows = rows.astype(weight.dtype).reshape(shape)
         if options.cap:
             rows = with_capped_norm(rows, *options.cap)
         if is_trusted:

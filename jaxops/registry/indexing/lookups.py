@@ -15,9 +15,9 @@ _X = np.ones((2, 3), "float32")
 _AT = np.zeros((2, 1), "int32")
 
 
-def draw_tuples(draw: Draw, sizes: Sequence[int], *batch: int, negative: bool = False) -> Any:
+def draw_tuples(draw: Draw, sizes: Sequence[int], count: int) -> np.ndarray:
     """Tuples of positions on axes of `sizes`."""
-    return np.stack([draw.indices(size, *batch, negative=negative) for size in sizes], -1)
+    return np.stack([draw.indices(size, count) for size in sizes], -1)
 
 
 def columns(index: Any) -> tuple[Any, ...]:
@@ -42,7 +42,7 @@ def _gather(x: Any, index: Any, axis: Any = None) -> Any:
 def _gather_nd_samples(draw: Draw) -> Iterator[Call]:
     for depth, rank in ((draw.size(2, 3), 1), (1, draw.size(0, 2))):
         shape = draw.shape(3)
-        index = draw_tuples(draw, shape[:depth], *draw.shape(rank), negative=True)
+        index = draw.indices(min(shape[:depth]), *draw.shape(rank), depth, negative=True)
         yield Call(draw.values(*shape), index)
 
 
@@ -146,7 +146,7 @@ OPS = (
         _gather_nd_samples,
         lambda x, index: x[columns(index)],
         large_samples=lambda draw: [
-            Call(draw.values(300, 70, 9), draw_tuples(draw, (300, 70, 9), 50001, negative=True))
+            Call(draw.values(300, 70, 9), draw_tuples(draw, (300, 70, 9), 50001))
         ],
         errors=(
             ErrorCase(

@@ -45,7 +45,7 @@ def _scatter(x: Any, index: Any, updates: Any, overwrite: Any = True, reduce: An
 def _nd_add_samples(draw: Draw) -> Iterator[Call]:
     for depth, rank in ((draw.size(2, 3), 1), (1, draw.size(0, 2))):
         shape, batch = draw.shape(3), draw.shape(rank)
-        index = draw_tuples(draw, shape[:depth], *batch, negative=True)
+        index = draw.indices(min(shape[:depth]), *batch, depth, negative=True)
         yield Call(draw.values(*shape), index, draw.values(*batch, *shape[depth:]))
 
 
