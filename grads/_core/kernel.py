@@ -124,6 +124,8 @@ class HostCall(Kernel):
 
 def is_kept_by_caller(value: Any) -> bool:
     """Whether an MLIR value is an argument of the whole program that was not donated."""
+    while getattr(value.owner, "name", None) == "stablehlo.reshape":
+        value = value.owner.operands[0]
     if not isinstance(value.owner, mlir.ir.Block):
         return False
     function: Any = value.owner.owner.operation

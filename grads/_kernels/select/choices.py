@@ -48,7 +48,7 @@ def compiled(function: Function, pays: Function = always, takes: Function = alwa
     """A compiled kernel whose last argument is its data. XLA cannot partition it."""
 
     def takes_call(target: Target, *call: Any) -> bool:
-        is_plain = call[-1].size > 0 and launch.is_addressable(call[-1].dtype)
-        return target.tuned and is_plain and takes(*call) and can_call(target)
+        is_plain = target.tuned and call[-1].size > 0 and launch.is_addressable(call[-1].dtype)
+        return is_plain and takes(*call) and can_call(target)
 
     return Tuned("compiled", function, takes_call, pays)

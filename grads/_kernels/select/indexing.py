@@ -110,8 +110,4 @@ TABLE = {
             lambda t, copies, times, axis: t.cpu and times <= MAX_UNROLLED_COPIES,
         ),
     ),
-    "running_total": Choices(
-        repeat.running_total,
-        Tuned("xla", xla_counting.running_total, lambda t, counts: t.tuned and counts.size > 0),
-    ),
 }

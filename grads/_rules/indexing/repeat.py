@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from grads._core.integers import saturating_add
-from grads._core.kernel import BatchDims, Kernel, Target
+from grads._core.kernel import Target
 from grads._core.linear import Indices, Linear
 from grads._core.points import Shape
 from grads._kernels import select
@@ -55,20 +54,6 @@ class RepeatEach(Linear):
         return replace(self, axis=self.axis + 1)
 
 
-@dataclass(frozen=True)
-class _RunningTotal(Kernel):
-    def run(self, target: Target, *args: Array) -> Sequence[Array]:
-        return [select.run("running_total", target, *args)]
-
-    def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
-        return self(jnp.moveaxis(args[0], dims[0] or 0, 0)), (0,)
-
-
-def running_total(counts: Array) -> Array:
-    """Cumulative sums of counts along the last axis, in int32; they stop at `INT32_MAX`."""
-    return _RunningTotal()(counts.astype("int32"))[0]
-
-
 def total_of(counts: Array) -> Array:
-    """The last entry of `running_total`."""
+    """The sum of a vector of counts, in int32; it stops at `INT32_MAX`."""
     return lax.reduce(counts.astype("uint32"), np.uint32(0), saturating_add, (0,)).astype("int32")
