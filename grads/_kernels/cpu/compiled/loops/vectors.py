@@ -32,7 +32,7 @@ def first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     return builder.icmp_signed("<", numbers(list(range(lanes))), splat(builder, count, numbers))
 
 
-def _load(context: Any, builder: Any, span: Any, at: Any, count: Any, lanes: int) -> Any:
+def load_lanes(context: Any, builder: Any, span: Any, at: Any, count: Any, lanes: int) -> Any:
     """A vector of `count` elements, and then zeros."""
     first, mask = element(context, builder, span, at, count), first_lanes(builder, count, lanes)
     vector = ir.VectorType(first.type.pointee, lanes)
@@ -74,9 +74,11 @@ def line_mover(adds: bool) -> Any:
 
         def emit(context: Any, builder: Any, *words: Any) -> None:
             target, to, source, start, count = words
-            values = _load(context, builder, source, start, count, lanes)
+            values = load_lanes(context, builder, source, start, count, lanes)
             if adds:
-                values = builder.fadd(_load(context, builder, target, to, count, lanes), values)
+                values = builder.fadd(
+                    load_lanes(context, builder, target, to, count, lanes), values
+                )
             store_lanes(context, builder, target, to, count, values)
 
         return types.void, emit
@@ -106,7 +108,7 @@ def strided_mover(step: int, extracts: bool) -> Any:
                 builder.shuffle_vector(wide, wide, picks),
             )
         else:
-            batch = _load(context, builder, value, start, I64(BATCH), BATCH)
+            batch = load_lanes(context, builder, value, start, I64(BATCH), BATCH)
             written = builder.shuffle_vector(
                 batch, batch, spread([k // step for k in range(lanes)])
             )
@@ -132,7 +134,7 @@ def batch_is_below(span: Any, at: Any, limit: Any) -> Any:
     """Whether a batch of integers lies in [0, limit)."""
 
     def emit(context: Any, builder: Any, span: Any, at: Any, limit: Any) -> Any:
-        batch = _load(context, builder, span, at, I64(BATCH), BATCH)
+        batch = load_lanes(context, builder, span, at, I64(BATCH), BATCH)
         beyond = builder.icmp_unsigned(">=", batch, splat(builder, limit, batch.type))
         return builder.icmp_unsigned("==", builder.bitcast(beyond, I8), I8(0))
 
@@ -144,7 +146,7 @@ def bits_within(index: Any, at: Any, count: Any, wrap: Any, start: Any, end: Any
     """Bit `k` is whether `index[at + k]`, plus `wrap` if negative, is in [start, end)."""
 
     def emit(context: Any, builder: Any, index: Any, at: Any, count: Any, *words: Any) -> Any:
-        given = _load(context, builder, index, at, count, WORD)
+        given = load_lanes(context, builder, index, at, count, WORD)
         wrap, start, end = (splat(builder, word, given.type) for word in words)
         is_negative = builder.icmp_signed("<", given, given.type(None))
         offset = builder.sub(builder.select(is_negative, builder.add(given, wrap), given), start)
@@ -172,7 +174,7 @@ def short_sum(span: Any, at: Any, count: Any) -> Any:
     """The sum of up to a batch of real floats, with no branch on their number."""
 
     def emit(context: Any, builder: Any, span: Any, at: Any, count: Any) -> Any:
-        terms = _load(context, builder, span, at, count, BATCH)
+        terms = load_lanes(context, builder, span, at, count, BATCH)
         for distance in (4, 2, 1):
             partners = ir.VectorType(I32, BATCH)([k ^ distance for k in range(BATCH)])
             terms = builder.fadd(terms, builder.shuffle_vector(terms, terms, partners))
