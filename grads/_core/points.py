@@ -12,6 +12,7 @@ from functools import reduce
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from grads._core.check import Check
@@ -67,6 +68,12 @@ class Points:
             i.astype("uint32") < jnp.asarray(self.shape[a]).astype("uint32") for a, i in pairs
         ]
         return jnp.where(reduce(operator.and_, inside), values, jnp.asarray(other, values.dtype))
+
+
+def reduction_for(reduction: str, dtype: np.dtype) -> str:
+    """The reduction that a scatter runs on `dtype`: a sum of bools is OR, and a product AND."""
+    on_bools = {"add": "max", "mul": "min"}
+    return on_bools.get(reduction, reduction) if dtype.kind == "b" else reduction
 
 
 def as_positions(index: Array, length: int, wraps: bool) -> Array:

@@ -10,7 +10,8 @@ from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from grads._core.kernel import vary_together
-from grads._core.points import Points, positions_along
+from grads._core.points import Points, positions_along, reduction_for
+from grads._core.powers_of_two import power_of_two, unit_factor
 from grads._core.precision import widen
 
 COMBINERS: dict[str, Callable[..., Array]] = {
@@ -47,9 +48,14 @@ def reads_once_per_row(points: Points) -> bool:
 
 
 def scatter(points: Points, reduction: str, x: Array, updates: Array) -> Array:
-    """`x` with `updates` combined into it. The last assignment wins; sums are at least float32."""
+    """`x` with `updates` combined into it. The last assignment wins; sums are at least float32.
+
+    "sum" is an "add" of float32 or float64 whose error does not grow with the number of updates.
+    """
     if points.is_empty:
         return x
+    if reduction == "sum":
+        return x + _sums(points, updates)
     if reduction == "add":
         return _combine(points, "add", widen(x), widen(updates)).astype(x.dtype)
     if reduction == "assign" and _may_collide(points):  # XLA promises no order of writes
@@ -72,14 +78,40 @@ def assign_adjoint(points: Points, cotangent: Array) -> tuple[Array, Array]:
     return jnp.where(is_written, zero, cotangent), jnp.where(is_last, picked, zero)
 
 
-def combiner(reduction: str, dtype: np.dtype) -> Callable[..., Array]:
-    on_bools = {"add": "max", "mul": "min"}
-    return COMBINERS[on_bools.get(reduction, reduction) if dtype.kind == "b" else reduction]
+def _sums(points: Points, terms: Array) -> Array:
+    """Sums whose error is a few roundings of their terms' total size, however many there are.
+
+    No wider float is needed, as a TPU has none. Each term is scaled by the largest in its sum, and
+    its leading bits are cut into digits so short that integers add them exactly. What is left is
+    too small for its drift to show.
+    """
+    info, count = jnp.finfo(terms.dtype), math.prod(points.picked_shape[a] for a in points.axes)
+    integer = np.dtype(f"int{info.bits}")
+
+    def total(reduction: str, values: Array) -> Array:
+        _, zeros = vary_together(values, jnp.zeros(points.shape, values.dtype))
+        return _combine(points, reduction, zeros, values)
+
+    # A count that is not known yet still sets the digits' width, but not how many there are.
+    count_bits = 24 if is_symbolic_dim(count) else count.bit_length()
+    digits = math.ceil((2 * count_bits + 2) / max(info.bits - 1 - count_bits, 1))
+    base = power_of_two(jnp.maximum(lax.clz(jnp.asarray(count, integer)) - 1, 1), terms.dtype)
+    factor = unit_factor(total("max", abs(terms)))
+    rest, exact = terms * gather(points, factor) / 4, []  # below 1
+    for _ in range(digits):
+        rest *= base
+        digit = jnp.where(jnp.isfinite(rest), jnp.trunc(rest), 0)
+        exact.append(total("add", digit.astype(integer)))
+        rest -= digit
+    result = total("add", rest)
+    for digit_sum in reversed(exact):
+        result = (result + digit_sum.astype(terms.dtype)) / base
+    return result * 4 / factor
 
 
 def _combine(points: Points, reduction: str, x: Array, updates: Array) -> Array:
     starts, numbers = _index_tuples(points)
-    combine = combiner(reduction, x.dtype)
+    combine = COMBINERS[reduction_for(reduction, x.dtype)]
     return combine(x, starts, updates, lax.ScatterDimensionNumbers(*numbers), mode="drop")
 
 

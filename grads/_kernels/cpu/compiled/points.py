@@ -10,8 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from grads._core.check import Check
-from grads._core.points import Points, Shape, positions_along
-from grads._core.precision import widened_dtype
+from grads._core.points import Points, Shape, positions_along, reduction_for
 from grads._kernels.cpu.compiled import guard, plans
 from grads._kernels.cpu.compiled.launch import as_words, carrier, launch
 
@@ -20,6 +19,8 @@ GROUP_BYTES = 2**15
 # A tile of the table that is visited at random should stay in the second-level cache.
 TILE_BYTES = 2**19
 CACHE_LINE = 64
+# The formats that a loop widens as it works, each with the bytes of a widened element.
+WIDENED_BYTES = {"float16": 4, "bfloat16": 4, "long_float32": 8, "long_float64": 16}
 
 
 def gather(points: Points, x: Array) -> Array:
@@ -42,8 +43,10 @@ def assign_adjoint(points: Points, cotangent: Array) -> Sequence[Array]:
 def _reduce(points: Points, reduction: str, x: Array | None, updates: Array) -> Array:
     """`x` is None for zeros, which each tile then writes just before it adds to them."""
     dtype, operands = updates.dtype, [updates] if x is None else [x, updates]
-    if dtype.kind == "b":
-        reduction = {"add": "max", "mul": "min"}.get(reduction, reduction)
+    reduction = reduction_for(reduction, dtype)
+    if reduction == "sum":
+        action = "add" if dtype.itemsize == 4 else "compensated_add"
+        return _launch(points, action, f"long_{dtype}", operands, [points.shape])[0]
     # Sums and products of integers have the same bits whether they are signed or not.
     wraps_around = dtype.kind == "i" and reduction in ("add", "mul")
     name = (
@@ -66,11 +69,10 @@ def _launch(
 ) -> Sequence[Array]:
     dtype = operands[0].dtype
     index, check, view = _view(points)
-    is_half = dtype_name in ("float16", "bfloat16")
-    itemsize = widened_dtype(dtype).itemsize if is_half else dtype.itemsize
+    widens, itemsize = dtype_name in WIDENED_BYTES, WIDENED_BYTES.get(dtype_name, dtype.itemsize)
     writes_operand = action != "gather" and not zeroes
     copies = writes_operand and points.is_kept
-    tiling, work = _tiling(view, itemsize, action == "gather", zeroes or copies, is_half)
+    tiling, work = _tiling(view, itemsize, action == "gather", zeroes or copies, widens)
     return launch(
         ("points", action, dtype_name, f"int{8 * index.itemsize}"),
         plans.encode(plans.POINTS, **view, **tiling, zeroes=zeroes, copies=copies),
@@ -132,14 +134,14 @@ def _flat_index(points: Points, first: int, end: int) -> Array:
 
 
 def _tiling(
-    view: dict[str, int], itemsize: int, gathers: bool, fills: bool, is_half: bool
+    view: dict[str, int], itemsize: int, gathers: bool, fills: bool, widens: bool
 ) -> tuple[dict[str, Any], int]:
     """How to cut a call up, and its work. `fills` says that it writes the whole table."""
     outer, length, count, lanes = (view[name] for name in ("outer", "length", "count", "lanes"))
     row_bytes = lanes * view["width"] * itemsize
     table_bytes, picked_bytes = length * row_bytes, count * row_bytes
     # A pick at random costs about as much as streaming half a cache line.
-    slab_work = count * max(row_bytes, lanes * CACHE_LINE // 2) + table_bytes * (fills or is_half)
+    slab_work = count * max(row_bytes, lanes * CACHE_LINE // 2) + table_bytes * (fills or widens)
     strip, packs, least_shares = lanes, False, 1
     if lanes > 1 and table_bytes > TILE_BYTES and 4 * count >= length:
         # A strip of a wide table maps to few cache sets, so it is copied out.
@@ -147,8 +149,8 @@ def _tiling(
         strip = min(max(TILE_BYTES // (length * CACHE_LINE), 1) * per_line, lanes)
         packs = strip < lanes and length * strip * itemsize <= 8 * TILE_BYTES
         strip = strip if packs else lanes
-    elif lanes == 1 and is_half:
-        # Small shares keep the float32 sums small. But each reads the whole index.
+    elif lanes == 1 and widens:
+        # Small shares keep the widened sums small. But each reads the whole index.
         least_shares = min(table_bytes // TILE_BYTES, slab_work // (count * 2 * CACHE_LINE))
     group = max(GROUP_BYTES // max(table_bytes, picked_bytes), 1)
     tiling = {"group": group, "strip": strip, "packs": packs, "least_shares": max(least_shares, 1)}

@@ -1,4 +1,4 @@
-"""Half precision, which Numba lacks on CPU, and the ways to combine an update with an element."""
+"""Half precision, which Numba lacks on CPU, long sums, and the ways to apply an update."""
 
 from typing import Any, NamedTuple
 
@@ -54,6 +54,19 @@ def _unchanged(x: Any) -> Any:
     return x
 
 
+@inlined
+def _compensated_add(pair: Any, update: Any) -> Any:
+    """Knuth's two-sum. A pair is a complex number: the rounded sum, and what rounding has lost."""
+    total = pair.real + update.real
+    taken = total - pair.real
+    return complex(total, pair.imag + ((pair.real - (total - taken)) + (update.real - taken)))
+
+
+@inlined
+def _from_pair(pair: Any) -> Any:
+    return pair.real + pair.imag if np.isfinite(pair.imag) else pair.real
+
+
 class Format(NamedTuple):
     """How a dtype lies in memory, and what it is computed in."""
 
@@ -68,12 +81,17 @@ class Format(NamedTuple):
             return Format(np.uint16, np.float32, _from_bfloat16, _to_bfloat16)
         if dtype == "float16":
             return Format(np.uint16, np.float32, _from_float16, _to_float16)
+        if dtype == "long_float32":  # for sums that must not drift
+            return Format(np.float32, np.float64)
+        if dtype == "long_float64":
+            return Format(np.float64, np.complex128, narrow=_from_pair)
         return Format(np.dtype(dtype).type, np.dtype(dtype).type)
 
 
 COMBINERS = {
     "assign": inlined(lambda element, update: update),
     "add": inlined(lambda element, update: element + update),
+    "compensated_add": _compensated_add,
     "mul": inlined(lambda element, update: element * update),
     "max": inlined(lambda old, new: new if (new > old) | (new != new) else old),
     "min": inlined(lambda old, new: new if (new < old) | (new != new) else old),

@@ -22,6 +22,7 @@ from grads._kernels.cpu.compiled.loops.frame import (
     plan_of,
     share,
 )
+from grads._kernels.cpu.compiled.loops.lines import by_lines
 from grads._kernels.cpu.compiled.loops.memory import (
     clear,
     copy,
@@ -53,9 +54,10 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
     """
     stored, working, widen, narrow = Format.of(dtype)
     index_type, itemsize = np.dtype(index_dtype).type, np.dtype(working).itemsize
-    gathers, extracts, is_half = action == "gather", action == "extract", stored != working
+    gathers, extracts, widens = action == "gather", action == "extract", stored != working
     fills_picks, line = gathers or extracts, LINE_BYTES // np.dtype(stored).itemsize
     in_order, position, visit_all, drain = visits_of(action, dtype, index_dtype)
+    drain = by_lines(action, dtype, drain)
 
     @inlined
     def walk(
@@ -136,7 +138,7 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
         picks = buffer(frame, at_table + 1 if fills_picks else operands - 1, stored)
         length, inner = plan.length, plan.lanes * plan.width
         groups, strips = divide_up(plan.outer, plan.group), divide_up(plan.lanes, plan.strip)
-        packs = is_half or plan.packs != 0
+        packs = widens or plan.packs != 0
         # Shares of one tile repeat its scan or its packing, unless they divide a plain gather.
         wanted = pieces if gathers and not packs else threads
         shares = max(plan.least_shares, divide_up(wanted, groups * strips))
