@@ -76,6 +76,17 @@ def reduction_for(reduction: str, dtype: np.dtype) -> str:
     return on_bools.get(reduction, reduction) if dtype.kind == "b" else reduction
 
 
+def worst(reduction: str, dtype: np.dtype) -> Array:
+    """The value that changes no "max", or no "min"."""
+    least: float
+    most: float
+    if jnp.issubdtype(dtype, jnp.integer):
+        least, most = jnp.iinfo(dtype).min, jnp.iinfo(dtype).max
+    else:
+        least, most = (False, True) if dtype.kind == "b" else (-jnp.inf, jnp.inf)
+    return jnp.array(least if reduction == "max" else most, dtype)
+
+
 def as_positions(index: Array, length: int, wraps: bool) -> Array:
     """`index` in int32 and counted from the front. What is out of range stays so."""
     position = as_int32(index)

@@ -11,6 +11,7 @@ from jax.sharding import PartitionSpec
 from grads._core.points import along
 from grads._core.precision import widen
 from grads._rules.indexing import segments
+from grads._rules.indexing.means import row_means
 from grads._rules.indexing.sums import row_sums
 from jaxops import _dtypes
 from jaxops._checks.arrays import ArrayInput, as_array, as_index
@@ -224,11 +225,11 @@ def _segments(checks: Checks, ids: Any, data: Array, length: int) -> Array:
         if kind == "sum":
             return row_sums(ids, rows, length, **options).astype(data.dtype)
         if kind == "mean":
-            return segments.mean(ids, rows, length).astype(data.dtype)
-        return segments.extreme(kind, ids, rows, length).astype(data.dtype)
+            return row_means(ids, rows, length).astype(data.dtype)
+        return segments.extreme(kind, length, ids, widen(rows)).astype(data.dtype)
 
     def softmax(data: Array, positions: Array) -> Array:
-        result = segments.softmax(positions, widen(jnp.atleast_1d(data)), length)
+        result = segments.softmax(length, positions, widen(jnp.atleast_1d(data)))
         if not checks.trusts(ids):
             result = checks.filled(result, positions < length, None)
         return result.astype(data.dtype).reshape(data.shape)

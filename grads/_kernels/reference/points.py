@@ -48,14 +48,9 @@ def reads_once_per_row(points: Points) -> bool:
 
 
 def scatter(points: Points, reduction: str, x: Array, updates: Array) -> Array:
-    """`x` with `updates` combined into it. The last assignment wins; sums are at least float32.
-
-    "sum" is an "add" of float32 or float64 whose error does not grow with the number of updates.
-    """
+    """`x` with `updates` combined into it. The last assignment wins; sums are at least float32."""
     if points.is_empty:
         return x
-    if reduction == "sum":
-        return x + _sums(points, updates)
     if reduction == "add":
         return _combine(points, "add", widen(x), widen(updates)).astype(x.dtype)
     if reduction == "assign" and _may_collide(points):  # XLA promises no order of writes
@@ -69,22 +64,15 @@ def scatter(points: Points, reduction: str, x: Array, updates: Array) -> Array:
     return result
 
 
-def assign_adjoint(points: Points, cotangent: Array) -> tuple[Array, Array]:
-    """The cotangents of `x` and of the updates. Each element's goes to the last that wrote it."""
-    picked, zero = gather(points, cotangent), jnp.zeros((), cotangent.dtype)
-    if points.is_empty or not _may_collide(points):
-        return scatter(points, "assign", cotangent, jnp.zeros_like(picked)), picked
-    is_last, is_written = _last_writes(points)
-    return jnp.where(is_written, zero, cotangent), jnp.where(is_last, picked, zero)
-
-
-def _sums(points: Points, terms: Array) -> Array:
+def scatter_sum(points: Points, terms: Array) -> Array:
     """Sums whose error is a few roundings of their terms' total size, however many there are.
 
     No wider float is needed, as a TPU has none. Each term is scaled by the largest in its sum, and
     its leading bits are cut into digits so short that integers add them exactly. What is left is
     too small for its drift to show.
     """
+    if points.is_empty or not jnp.issubdtype(terms.dtype, jnp.floating):
+        return gather_adjoint(points, terms)
     info, count = jnp.finfo(terms.dtype), math.prod(points.picked_shape[a] for a in points.axes)
     integer = np.dtype(f"int{info.bits}")
 
@@ -107,6 +95,15 @@ def _sums(points: Points, terms: Array) -> Array:
     for digit_sum in reversed(exact):
         result = (result + digit_sum.astype(terms.dtype)) / base
     return result * 4 / factor
+
+
+def assign_adjoint(points: Points, cotangent: Array) -> tuple[Array, Array]:
+    """The cotangents of `x` and of the updates. Each element's goes to the last that wrote it."""
+    picked, zero = gather(points, cotangent), jnp.zeros((), cotangent.dtype)
+    if points.is_empty or not _may_collide(points):
+        return scatter(points, "assign", cotangent, jnp.zeros_like(picked)), picked
+    is_last, is_written = _last_writes(points)
+    return jnp.where(is_written, zero, cotangent), jnp.where(is_last, picked, zero)
 
 
 def _combine(points: Points, reduction: str, x: Array, updates: Array) -> Array:

@@ -7,12 +7,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from grads._core.kernel import BatchDims, Kernel, Target, batch_first, vary_together
 from grads._core.linear import Indices
-from grads._core.points import Points
+from grads._core.points import Points, worst
 from grads._kernels import select
 from grads._rules.indexing.points import AssignPoints, Gather, ScatterAdd
 
@@ -41,8 +40,8 @@ def scatter_extreme(
     reduction: str, axes: tuple[int, ...], indices: Indices, x: Array, updates: Array, own: Array
 ) -> Array:
     """The "max" or "min" of each element's updates and, where `own` is true, of the element."""
-    worst = _worst(reduction, x.dtype)
-    return _ScatterReduce(axes, reduction)(*indices, jnp.where(own, x, worst), updates)[0]
+    start = jnp.where(own, x, worst(reduction, x.dtype))
+    return _ScatterReduce(axes, reduction)(*indices, start, updates)[0]
 
 
 # The result moves with the mean of the entries that attain it.
@@ -58,16 +57,6 @@ def _scatter_extreme_jvp(reduction: str, axes: tuple[int, ...], primals: Any, ta
     add = partial(ScatterAdd(axes).apply, indices)
     winners = add(x_wins.astype(x.dtype), wins.astype(x.dtype))
     return result, add(jnp.where(x_wins, x_dot, 0), jnp.where(wins, updates_dot, 0)) / winners
-
-
-def _worst(reduction: str, dtype: np.dtype) -> Array:
-    least: float
-    most: float
-    if jnp.issubdtype(dtype, jnp.integer):
-        least, most = jnp.iinfo(dtype).min, jnp.iinfo(dtype).max
-    else:
-        least, most = (False, True) if dtype.kind == "b" else (-jnp.inf, jnp.inf)
-    return jnp.array(least if reduction == "max" else most, dtype)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))

@@ -1,84 +1,136 @@
-"""Reductions of the rows that share an id.
+"""The maximum, minimum and softmax of the rows that share an id, with their derivatives.
 
-`ids` lies along the first axis of `rows` and has its rank. A row whose id is not below `length`
-takes no part.
+`ids` is int32, lies along the first axis of `rows` and has its rank. A row whose id is not below
+`length` takes no part. Floats are float32 or float64.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
-from jax.export import is_symbolic_dim
+from jax import Array
+from jax.interpreters import ad
 
-from grads._core.powers_of_two import times_real
-from grads._core.precision import widen
-from grads._rules.indexing.points import Gather
-from grads._rules.indexing.scatter_reduce import scatter_extreme
-from grads._rules.indexing.sums import GatherSums, row_sums
-
-
-def _counts(ids: Array, length: int) -> Array:
-    return row_sums(ids, jnp.ones(ids.shape, "int32"), length)
+from grads._core import formulas
+from grads._core.kernel import BatchDims, Kernel, Target, batch_first
+from grads._core.points import Points
+from grads._kernels import select
+from grads._rules.indexing.sums import GatherSums, ScatterSum
 
 
-def mean(ids: Array, rows: Array, length: int) -> Array:
-    """The mean of each segment, and 0 for an empty one."""
-    found = _counts(ids, length)
-    counts = jnp.maximum(found, 1)
-    if jnp.issubdtype(rows.dtype, jnp.integer):
-        return jnp.where(found == 0, 0, _integer_mean(ids, rows, counts.astype("uint32")))
-    sums = row_sums(ids, rows, length)
-    if sums.dtype.kind == "c":
-        return times_real(sums, 1 / counts.astype(sums.real.dtype))
-    return sums / counts.astype(sums.dtype)
+@dataclass(frozen=True, kw_only=True)
+class _BySegment(Kernel):
+    """Takes ids, then rows, then any other arrays."""
+
+    length: int
+    axis: int = 0
+
+    def points(self, ids: Array, rows: Array) -> Points:
+        shape = (*rows.shape[: self.axis], self.length, *rows.shape[self.axis + 1 :])
+        return Points(shape, (self.axis,), [ids])
+
+    def batch(self, args: Sequence[Array], dims: BatchDims) -> tuple[Sequence[Array], BatchDims]:
+        size, (ids, *arrays) = batch_first(args, dims)
+        arrays = [jnp.broadcast_to(x, (size, *x.shape[1:])) for x in arrays]
+        results = replace(self, axis=self.axis + 1)(ids, *arrays)
+        return results, (0,) * len(results)
 
 
-def _integer_mean(ids: Array, rows: Array, counts: Array) -> Array:
-    """Rounded toward zero. It is a long division, in digits so short that no sum overflows."""
-    bits, unsigned = 8 * rows.itemsize, np.dtype(f"uint{8 * rows.itemsize}")
-    count_bits = 31 if is_symbolic_dim(rows.shape[0]) else rows.shape[0].bit_length()
-    width = min(32 - count_bits, 16)
-    # Flipping the sign bit makes every number non-negative, and raises the mean by as much.
-    least = np.array(jnp.iinfo(rows.dtype).min).astype(unsigned)
-    raised = lax.bitcast_convert_type(rows, unsigned) ^ least
-    quotient, remainder = jnp.zeros((), unsigned), jnp.zeros((), "uint32")
-    for shift in reversed(range(0, bits, width)):
-        digits = (raised >> shift).astype("uint32") & np.uint32(2**width - 1)
-        carried, remainder = jnp.divmod(remainder << width, counts)
-        own, remainder = jnp.divmod(remainder + row_sums(ids, digits, counts.shape[0]), counts)
-        quotient += (carried + own).astype(unsigned) << shift
-    floor = lax.bitcast_convert_type(quotient ^ least, rows.dtype)
-    return floor + ((floor < 0) & (remainder > 0)).astype(rows.dtype)
+@dataclass(frozen=True)
+class _Extremes(_BySegment):
+    reduction: str
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        return select.run("extreme_rows", target, self.points(*args), self.reduction, args[1])
 
 
-def extreme(reduction: str, ids: Array, rows: Array, length: int) -> Array:
+@dataclass(frozen=True)
+class _Winners(_BySegment):
+    """Linear in the array after the rows and their extremes, whose own derivatives are 0.
+
+    It sums that array over the entries that attain each extreme. Its transpose `spreads`.
+    """
+
+    spreads: bool = False
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        ids, rows, extremes, x = args
+        points = self.points(ids, rows)
+        if self.spreads:
+            call = formulas.if_attained, (extremes, x), rows
+            return [select.run("map_rows", target, points, *call)]
+        return [select.run("sum_rows", target, points, formulas.attained, (extremes,), rows, x)]
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        return self(*args), self(*args[:-1], ad.instantiate_zeros(tangents[-1]))
+
+    def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
+        adjoint = replace(self, spreads=not self.spreads)
+        return [None, None, None, *adjoint(*args[:-1], ad.instantiate_zeros(cotangents[0]))]
+
+
+def extreme(reduction: str, length: int, ids: Array, rows: Array) -> Array:
     """The "max" or "min" of each segment, and 0 for an empty one."""
-    rows = widen(rows)
-    zeros = jnp.zeros((length, *rows.shape[1:]), rows.dtype)
-    return scatter_extreme(reduction, (0,), (ids,), zeros, rows, _counts(ids, length) == 0)
+    if not jnp.issubdtype(rows.dtype, jnp.floating):
+        return _Extremes(reduction, length=length)(ids, rows)[0]
+    return _with_ties(reduction, length, ids, rows)[0]
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(2,))
-def softmax(ids: Array, rows: Array, length: int) -> Array:
-    """Of float32 or float64. It is 0 for rows that take no part, and in a segment of all -inf."""
-    spread = partial(Gather((0,)).apply, [ids])
-    least = jnp.full((length, *rows.shape[1:]), jnp.finfo(rows.dtype).min, rows.dtype)
-    tops = scatter_extreme("max", (0,), (ids,), least, rows, jnp.ones((), bool))
-    powers = jnp.exp(rows - spread(tops))
-    totals = spread(row_sums(ids, powers, length))
-    return jnp.where(totals == 0, 0, powers / totals)
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _with_ties(reduction: str, length: int, ids: Array, rows: Array) -> tuple[Array, Array]:
+    extremes, ties = _Extremes(reduction, length=length)(ids, rows)
+    return extremes, jnp.maximum(ties, 1).astype(rows.dtype)
 
 
-# dy = y (dx - sum(y dx)). Where y is 0, nothing passes in either direction, not even NaN.
-@softmax.defjvp
-def _softmax_jvp(length: int, primals: Any, tangents: Any) -> Any:
-    ids, result = primals[0], softmax(*primals, length)
+# The result moves with the mean of the entries that attain it.
+@_with_ties.defjvp
+def _with_ties_jvp(reduction: str, length: int, primals: Any, tangents: Any) -> Any:
+    extremes, ties = _with_ties(reduction, length, *primals)
+    (total,) = _Winners(length=length)(*primals, extremes, tangents[1])
+    return (extremes, ties), (total / ties, jnp.zeros_like(ties))
 
-    def weighted(x: Array) -> Array:
-        return jnp.where(result == 0, 0, result * jnp.where(result == 0, 0, x))
 
-    own = weighted(tangents[1])
-    return result, own - weighted(GatherSums((0,)).apply([ids], row_sums(ids, own, length)))
+@dataclass(frozen=True)
+class _Softmax(_BySegment):
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        points, rows = self.points(*args), args[1]
+        tops, _ = select.run("extreme_rows", target, points, "max", rows)
+        totals = select.run("sum_rows", target, points, formulas.power, (tops,), rows)
+        return [select.run("map_rows", target, points, formulas.probability, (tops, totals), rows)]
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        results, slope = self(*args), _SoftmaxSlope(length=self.length, axis=self.axis)
+        return results, slope(args[0], *results, ad.instantiate_zeros(tangents[1]))
+
+
+@dataclass(frozen=True)
+class _SoftmaxSlope(_BySegment):
+    """y (t - sum(y t)) of a softmax y and a direction t, in which it is its own transpose."""
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        points, rows = self.points(*args[:2]), args[1:]
+        means = select.run("sum_rows", target, points, formulas.weighted, (), *rows)
+        call = formulas.weighted_deviation, (means,), *rows
+        return [select.run("map_rows", target, points, *call)]
+
+    def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
+        (ids, y, t), (y_dot, t_dot) = args, map(ad.instantiate_zeros, tangents[1:])
+        zeros, axes = jnp.zeros(self.points(ids, y).shape, y.dtype), (self.axis,)
+
+        def summed(x: Array) -> Array:
+            return GatherSums(axes).apply([ids], ScatterSum(axes).apply([ids], zeros, x))
+
+        t = jnp.where(y == 0, 0, t)
+        through_y = y_dot * (t - summed(y * t)) - y * summed(y_dot * t)
+        return self(*args), [self(ids, y, t_dot)[0] + through_y]
+
+    def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
+        return [None, None, *self(*args[:2], ad.instantiate_zeros(cotangents[0]))]
+
+
+def softmax(length: int, ids: Array, rows: Array) -> Array:
+    """It is 0 for rows that take no part, and in a segment of all -inf."""
+    return _Softmax(length=length)(ids, rows)[0]

@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from grads._core.kernel import Target, vary_together
+from grads._core.kernel import Target
 from grads._core.linear import Indices
 from grads._core.points import Shape
 from grads._core.precision import widen
@@ -16,10 +16,11 @@ from grads._rules.indexing.points import Gather, ScatterAdd
 
 @dataclass(frozen=True)
 class ScatterSum(ScatterAdd):
-    """For float32 and float64."""
+    """For integers, float32 and float64, along one axis."""
 
     def forward(self, target: Target, indices: Indices, operands: Sequence[Array]) -> Array:
-        return self.at("scatter", target, operands[0].shape, indices, "sum", *operands)
+        x, terms = operands
+        return x + self.at("scatter_sum", target, x.shape, indices, terms)
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,13 @@ class GatherSums(Gather):
     def backward(
         self, target: Target, indices: Indices, shapes: Sequence[Shape], cotangent: Array
     ) -> Sequence[Array]:
-        _, zeros = vary_together(cotangent, jnp.zeros(shapes[0], cotangent.dtype))
-        return [self.at("scatter", target, shapes[0], indices, "sum", zeros, cotangent)]
+        return [self.at("scatter_sum", target, shapes[0], indices, cotangent)]
 
 
 def row_sums(ids: Array, rows: Array, length: int, **options: Any) -> Array:
     """The sum of the rows with each id, in float32 at least. `options` are those of `AtPoints`."""
     if rows.dtype.kind == "c":
         return lax.complex(*(row_sums(ids, x, length, **options) for x in (rows.real, rows.imag)))
-    kernel = ScatterSum if jnp.issubdtype(rows.dtype, jnp.floating) else ScatterAdd
     rows = widen(rows)
     zeros = jnp.zeros((length, *rows.shape[1:]), rows.dtype)
-    return kernel((0,), **options).apply([ids], zeros, rows)
+    return ScatterSum((0,), **options).apply([ids], zeros, rows)

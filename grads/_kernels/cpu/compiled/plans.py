@@ -46,6 +46,7 @@ POINTS = integers(
     "least_shares",  # tiles along the indexed axis
     "fewest_worthwhile",  # fewer shares than this are slower than one
     "packs",  # work on a contiguous copy of each tile of the table
+    "is_split",  # the rows are parts of one list of scalars, so the last may be short
 )
 
 # A block of `counts` elements that lie `strides` apart in a flat array. Unused axes come first.

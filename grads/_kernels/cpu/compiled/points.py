@@ -19,6 +19,8 @@ GROUP_BYTES = 2**15
 # A tile of the table that is visited at random should stay in the second-level cache.
 TILE_BYTES = 2**19
 CACHE_LINE = 64
+# A part of a list must be worth a thread, and long beside the table that it needs.
+FEWEST_IN_PART, PICKS_PER_PLACE, MOST_PARTS = 2**15, 4, 4
 # The formats that a loop widens as it works, each with the bytes of a widened element.
 WIDENED_BYTES = {"float16": 4, "bfloat16": 4, "long_float32": 8, "long_float64": 16}
 
@@ -35,6 +37,18 @@ def scatter(points: Points, reduction: str, x: Array, updates: Array) -> Array:
     return _reduce(points, reduction, x, updates)
 
 
+def scatter_sum(points: Points, terms: Array) -> Array:
+    dtype, size = terms.dtype, math.prod(points.shape)
+    name = f"long_{dtype}" if dtype.kind == "f" else carrier(dtype)
+    action = "compensated_add" if name == "long_float64" else "add"
+    # Threads cannot share a small table, so each part of a long list of scalars gets its own.
+    parts = min(terms.size // max(PICKS_PER_PLACE * size, FEWEST_IN_PART), MOST_PARTS)
+    if parts < 2 or size != points.shape[points.axes[0]]:
+        return _launch(points, action, name, [terms], [points.shape], zeroes=True)[0]
+    (sums,) = _launch(points, action, name, [terms], [(parts, *points.shape)], True, parts)
+    return sums.sum(0, dtype)
+
+
 def assign_adjoint(points: Points, cotangent: Array) -> Sequence[Array]:
     shapes = [points.shape, points.picked_shape]
     return _launch(points, "extract", carrier(cotangent.dtype), [cotangent], shapes)
@@ -44,9 +58,6 @@ def _reduce(points: Points, reduction: str, x: Array | None, updates: Array) -> 
     """`x` is None for zeros, which each tile then writes just before it adds to them."""
     dtype, operands = updates.dtype, [updates] if x is None else [x, updates]
     reduction = reduction_for(reduction, dtype)
-    if reduction == "sum":
-        action = "add" if dtype.itemsize == 4 else "compensated_add"
-        return _launch(points, action, f"long_{dtype}", operands, [points.shape])[0]
     # Sums and products of integers have the same bits whether they are signed or not.
     wraps_around = dtype.kind == "i" and reduction in ("add", "mul")
     name = (
@@ -66,9 +77,13 @@ def _launch(
     operands: Sequence[Array],
     shapes: Sequence[Shape],
     zeroes: bool = False,
+    parts: int = 1,
 ) -> Sequence[Array]:
     dtype = operands[0].dtype
-    index, check, view = _view(points)
+    index, check, view = view_of(points)
+    if parts > 1:
+        view |= {"outer": parts, "index_rows": parts, "count": -(-view["count"] // parts)}
+        view |= {"is_split": True}
     widens, itemsize = dtype_name in WIDENED_BYTES, WIDENED_BYTES.get(dtype_name, dtype.itemsize)
     writes_operand = action != "gather" and not zeroes
     copies = writes_operand and points.is_kept
@@ -84,7 +99,7 @@ def _launch(
     )
 
 
-def _view(points: Points) -> tuple[Array, Check | None, dict[str, int]]:
+def view_of(points: Points) -> tuple[Array, Check | None, dict[str, int]]:
     """One index, its check and the sizes of `plans.POINTS`. Usual calls keep their own index."""
     shape, picked, index_shape = points.shape, points.picked_shape, points.index_shape
     # Axes along which picks can meet in one element become the one indexed axis.

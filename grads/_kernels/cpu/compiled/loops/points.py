@@ -22,7 +22,6 @@ from grads._kernels.cpu.compiled.loops.frame import (
     plan_of,
     share,
 )
-from grads._kernels.cpu.compiled.loops.lines import by_lines
 from grads._kernels.cpu.compiled.loops.memory import (
     clear,
     copy,
@@ -57,7 +56,6 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
     gathers, extracts, widens = action == "gather", action == "extract", stored != working
     fills_picks, line = gathers or extracts, LINE_BYTES // np.dtype(stored).itemsize
     in_order, position, visit_all, drain = visits_of(action, dtype, index_dtype)
-    drain = by_lines(action, dtype, drain)
 
     @inlined
     def walk(
@@ -74,9 +72,10 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
                 row = o
                 if not has_own_index:  # a division costs as much as a short row
                     row = 0 if index_rows == 1 else o // index_repeat % index_rows
+                end = min(turns[1], picks.size - o * count)  # the last row may be short
                 status |= visit_all(
                     index, row * count + turns[0], table, origin + o * slab, 1, 0,
-                    picks, o * count + turns[0], turns[1] - turns[0], length, wrap,
+                    picks, o * count + turns[0], end - turns[0], length, wrap,
                 )  # fmt: skip
             return status
         # A stretch of the index that lies in one piece is a row of lanes, or else all the turns.
@@ -142,7 +141,7 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
         # Shares of one tile repeat its scan or its packing, unless they divide a plain gather.
         wanted = pieces if gathers and not packs else threads
         shares = max(plan.least_shares, divide_up(wanted, groups * strips))
-        if plan.group > 1 or shares < plan.fewest_worthwhile:
+        if plan.group > 1 or plan.is_split or shares < plan.fewest_worthwhile:
             shares = 1
         shares = min(shares, plan.count if gathers else length)
         room = plan.group * (length if gathers else divide_up(length, shares))

@@ -1,0 +1,60 @@
+"""Vectors with Python's operators, so that a formula emits LLVM's instructions for itself."""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+
+from grads._kernels.cpu.compiled.loops.memory import I32
+
+# The series of exp(r), highest power first; within an ulp for |r| <= log(2) / 2.
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(7, -1, -1))
+_LOG_2 = 0.693359375, math.log(2) - 0.693359375  # so short a head has exact multiples
+_ROUNDER = 1.5 * 2**23  # a float32 sum with this has no fraction, and ends in the integer's bits
+_LEAST_EXPONENT = -87.3  # below, exp is subnormal, which XLA flushes to 0 too
+
+
+def _operator(method: str, *leading: str, **options: Any) -> Any:
+    def apply(self: "Lanes", other: Any) -> "Lanes":
+        emit = getattr(self.builder, method)
+        return Lanes(self.builder, emit(*leading, self.value, self.like(other), **options))
+
+    return apply
+
+
+class Lanes:
+    """A vector in a function that is being built. The class is the namespace of a formula."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder, self.value = builder, value
+
+    __add__ = _operator("fadd", flags=["contract"])
+    __sub__ = _operator("fsub", flags=["contract"])
+    __mul__ = _operator("fmul", flags=["contract"])
+    __truediv__ = _operator("fdiv")
+    __or__, __and__ = _operator("or_"), _operator("and_")
+    __lt__, __gt__ = _operator("fcmp_ordered", "<"), _operator("fcmp_ordered", ">")
+    __eq__, __ne__ = _operator("fcmp_ordered", "=="), _operator("fcmp_unordered", "!=")
+
+    def like(self, other: Any) -> Any:
+        """The value of `other`, or this kind of vector full of a number."""
+        kind = self.value.type
+        return other.value if isinstance(other, Lanes) else kind([other] * kind.count)
+
+    def where(self, chosen: Any, other: Any) -> "Lanes":
+        model = chosen if isinstance(chosen, Lanes) else other
+        selected = self.builder.select(self.value, model.like(chosen), model.like(other))
+        return Lanes(self.builder, selected)
+
+    def exp(self) -> "Lanes":
+        """Of float32 that is not positive: 2**n * exp(r), where the argument is n log(2) + r."""
+        builder, words = self.builder, ir.VectorType(I32, self.value.type.count)
+        rounded = self * (1 / math.log(2)) + _ROUNDER
+        n = rounded - _ROUNDER
+        r = self - n * _LOG_2[0] - n * _LOG_2[1]
+        series = Lanes(builder, self.like(_EXP_SERIES[0]))
+        for coefficient in _EXP_SERIES[1:]:
+            series = series * r + coefficient
+        biased = builder.add(builder.bitcast(rounded.value, words), words([127] * words.count))
+        scale = builder.bitcast(builder.shl(biased, words([23] * words.count)), self.value.type)
+        return (self < _LEAST_EXPONENT).where(0.0, series * Lanes(builder, scale))
