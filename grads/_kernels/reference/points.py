@@ -91,7 +91,8 @@ def scatter_sum(points: Points, terms: Array) -> Array:
         digit = jnp.where(jnp.isfinite(rest), jnp.trunc(rest), 0)
         exact.append(total("add", digit.astype(integer)))
         rest -= digit
-    result = total("add", rest)
+    # XLA would turn a plain `digit_sum + total(...)` into a scatter onto the large sum.
+    result = total("add", rest * base) / base
     for digit_sum in reversed(exact):
         result = (result + digit_sum.astype(terms.dtype)) / base
     return result * 4 / factor

@@ -31,6 +31,11 @@ def sum_rows(
     return run("scatter_sum", points, map_rows(run, points, formula, tables, *rows))
 
 
+def bound_rows(run: Dispatch, points: Points, rows: Array) -> Array:
+    """The maximum of each segment that is not empty and holds no NaN."""
+    return extreme_rows(run, points, "max", rows)[0]
+
+
 def extreme_rows(run: Dispatch, points: Points, reduction: str, rows: Array) -> Sequence[Array]:
     """Each segment's "max" or "min", or 0 if it is empty, and how many entries attain it."""
     (ids,), (axis,) = points.indices, points.axes

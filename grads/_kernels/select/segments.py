@@ -9,6 +9,7 @@ from grads._core.points import Points
 from grads._kernels.cpu.compiled import points as compiled_points
 from grads._kernels.cpu.compiled import segments as compiled_segments
 from grads._kernels.reference import points, segments
+from grads._kernels.select import indexing
 from grads._kernels.select.choices import Choices, Composite, Function, Tuned, compiled
 
 
@@ -31,7 +32,13 @@ TABLE: dict[str, Choices] = {
         points.scatter_sum,
         compiled(_scatter_sum, takes=lambda at, _: not at.is_empty)._replace(checks_indices=True),
     ),
+    "gather_rows": Choices(
+        points.gather,
+        compiled(compiled_segments.gather_rows, takes=_has_rows)._replace(checks_indices=True),
+        *indexing.TABLE["gather"].tuned,
+    ),
     "map_rows": Composite(segments.map_rows, _over_rows(compiled_segments.map_rows)),
     "sum_rows": Composite(segments.sum_rows, _over_rows(compiled_segments.sum_rows)),
+    "bound_rows": Composite(segments.bound_rows, _over_rows(compiled_segments.bound_rows)),
     "extreme_rows": Composite(segments.extreme_rows, _over_rows(compiled_segments.extreme_rows)),
 }

@@ -97,7 +97,7 @@ def _with_ties_jvp(reduction: str, length: int, primals: Any, tangents: Any) -> 
 class _Softmax(_BySegment):
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         points, rows = self.points(*args), args[1]
-        tops, _ = select.run("extreme_rows", target, points, "max", rows)
+        tops = select.run("bound_rows", target, points, rows)
         totals = select.run("sum_rows", target, points, formulas.power, (tops,), rows)
         return [select.run("map_rows", target, points, formulas.probability, (tops, totals), rows)]
 

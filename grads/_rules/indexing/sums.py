@@ -22,6 +22,11 @@ class ScatterSum(ScatterAdd):
         x, terms = operands
         return x + self.at("scatter_sum", target, x.shape, indices, terms)
 
+    def backward(
+        self, target: Target, indices: Indices, shapes: Sequence[Shape], cotangent: Array
+    ) -> Sequence[Array]:
+        return cotangent, self.at("gather_rows", target, shapes[0], indices, cotangent)
+
 
 @dataclass(frozen=True)
 class GatherSums(Gather):

@@ -24,12 +24,20 @@ def scatter_sum(points: Points, terms: Array) -> Array:
     return sum_rows(points, formulas.itself, (), terms)
 
 
+def gather_rows(points: Points, table: Array) -> Array:
+    return map_rows(points, formulas.itself, (table,))
+
+
 def map_rows(points: Points, formula: Formula, tables: Sequence[Array], *rows: Array) -> Array:
-    return _launch(points, "map", formula, rows, tables, [(rows[0].shape, "float32")])[0]
+    return _launch(points, "map", formula, rows, tables, [(points.picked_shape, "float32")])[0]
 
 
 def sum_rows(points: Points, formula: Formula, tables: Sequence[Array], *rows: Array) -> Array:
     return _launch(points, "sum", formula, rows, tables, [(points.shape, "float32")])[0]
+
+
+def bound_rows(points: Points, rows: Array) -> Array:
+    return _launch(points, "bound", formulas.itself, [rows], (), [(points.shape, "float32")])[0]
 
 
 def extreme_rows(points: Points, reduction: str, rows: Array) -> Sequence[Array]:
@@ -55,7 +63,7 @@ def _launch(
     index, check, view = view_of(points)
     width = view["width"]
     lanes = next((str(lanes) for lanes in LANES if width <= lanes), "many")
-    work = view["count"] * max(4 * width, CACHE_LINE // 2) * len(rows)
+    work = view["count"] * max(4 * width, CACHE_LINE // 2) * max(len(rows), 1)
     # Small shares keep their running results in the cache. But each reads all the ids.
     shares = min(8 * view["length"] * width // TILE_BYTES, 4 * width // CACHE_LINE * 2)
     variant = action, formula.__name__, str(len(rows)), lanes, f"int{8 * index.itemsize}"

@@ -1,9 +1,11 @@
 """Vectors with Python's operators, so that a formula emits LLVM's instructions for itself."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
+from numba.core.cgutils import get_or_insert_function
 
 from grads._kernels.cpu.compiled.loops.memory import I32
 
@@ -20,6 +22,10 @@ def _operator(method: str, *leading: str, **options: Any) -> Any:
         return Lanes(self.builder, emit(*leading, self.value, self.like(other), **options))
 
     return apply
+
+
+def _numbers(start: int, count: int) -> Any:
+    return ir.VectorType(I32, count)(list(range(start, start + count)))
 
 
 class Lanes:
@@ -41,10 +47,31 @@ class Lanes:
         kind = self.value.type
         return other.value if isinstance(other, Lanes) else kind([other] * kind.count)
 
+    @staticmethod
+    def joined(builder: Any, vectors: Sequence[Any]) -> "Lanes":
+        """A power of two of vectors, end to end."""
+        while len(vectors) > 1:
+            order = _numbers(0, 2 * vectors[0].type.count)
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            vectors = [builder.shuffle_vector(*pair, order) for pair in pairs]
+        return Lanes(builder, vectors[0])
+
+    def split(self, lanes: int) -> list["Lanes"]:
+        builder, value = self.builder, self.value
+        orders = [_numbers(start, lanes) for start in range(0, value.type.count, lanes)]
+        return [Lanes(builder, builder.shuffle_vector(value, value, order)) for order in orders]
+
     def where(self, chosen: Any, other: Any) -> "Lanes":
         model = chosen if isinstance(chosen, Lanes) else other
         selected = self.builder.select(self.value, model.like(chosen), model.like(other))
         return Lanes(self.builder, selected)
+
+    def fenced(self) -> "Lanes":
+        """The same floats, of which LLVM no longer knows where they came from."""
+        kind = self.value.type
+        name = f"llvm.arithmetic.fence.v{kind.count}{kind.element.intrinsic_name}"
+        fence = get_or_insert_function(self.builder.module, ir.FunctionType(kind, [kind]), name)
+        return Lanes(self.builder, self.builder.call(fence, [self.value]))
 
     def exp(self) -> "Lanes":
         """Of float32 that is not positive: 2**n * exp(r), where the argument is n log(2) + r."""

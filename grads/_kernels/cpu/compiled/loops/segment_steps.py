@@ -1,8 +1,8 @@
-"""What the loop over segments does with one vector of a row.
+"""What the loop over segments does with one vector of each of a few rows.
 
-A step takes the loop's `arrays`: its operands after the ids, then its first and last result. A
-reduction keeps 8 bytes of `state` for each element of a segment: a float64 sum, or else, by
-vectors in turn, the extreme so far and how many entries attain it.
+`arrays` are the loop's operands after the ids, then its first and last result. A reduction keeps
+8 bytes of `state` for each element of a segment: a float64 sum, or else, by vectors in turn, the
+extreme so far and how many entries attain it.
 """
 
 import math
@@ -10,82 +10,102 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core.cgutils import unpack_tuple
 
 from grads._kernels.cpu.compiled.loops.lanes import Lanes
 from grads._kernels.cpu.compiled.loops.memory import I32, I64, element, low_level
 from grads._kernels.cpu.compiled.loops.vectors import _load, _store
 
+_START = {"sum": [0.0], "bound": [-math.inf], "max": [-math.inf, 0], "min": [math.inf, 0]}
+
 
 class Steps(NamedTuple):
-    start: Any  # (state, slot)
-    update: Any  # (state, slot, arrays, place in the rows, place in the tables, count)
-    finish: Any  # (state, slot, arrays, place in the tables, count)
-    write: Any  # (arrays, place in the rows, place in the tables, count), which needs no state
+    """`rows` and `segments` are tuples of as many numbers. Each `place` is (first, pitch).
+
+    Row `r` of segment `s` has `count` elements at `first + r * pitch` of the rows, and at
+    `first + s * pitch` of the tables and of the state.
+    """
+
+    start: Any  # (state, at)
+    update: Any  # (state, its place, arrays, rows, their place, segments, their place, count)
+    finish: Any  # (state, at, arrays, at, count)
+    write: Any  # (arrays, rows, their place, segments, their place, count)
 
 
 def steps_of(action: str, formula: Any, row_operands: int, lanes: int) -> Steps:
     floats, doubles, words = (
         ir.VectorType(kind, lanes) for kind in (ir.FloatType(), ir.DoubleType(), I32)
     )
-    kinds = [doubles] if action == "sum" else [floats, words]
-    operands = formula.__code__.co_argcount - 1
+    kinds = {"sum": [doubles], "bound": [floats]}.get(action, [floats, words])
 
-    def places(context: Any, builder: Any, state: Any, slot: Any) -> list[Any]:
+    def slots(context: Any, builder: Any, state: Any, at: Any) -> list[Any]:
         """Whole vectors, as a load must wait for a masked store to reach the cache."""
-        first = element(context, builder, state, slot, I64(lanes))
-        return [
-            builder.gep(builder.bitcast(first, kind.as_pointer()), [I64(k)])
-            for k, kind in enumerate(kinds)
-        ]
+        first = element(context, builder, state, at, I64(lanes))
+        pointers = [builder.bitcast(first, kind.as_pointer()) for kind in kinds]
+        return [builder.gep(pointer, [I64(k)]) for k, pointer in enumerate(pointers)]
 
-    def term(context: Any, builder: Any, arrays: Any, row: Any, at: Any, count: Any) -> Lanes:
-        spans = cgutils.unpack_tuple(builder, arrays)[:operands]
-        loaded = [
-            _load(context, builder, span, row if k < row_operands else at, count, lanes)
-            for k, span in enumerate(spans)
-        ]
-        return formula(Lanes, *(Lanes(builder, value) for value in loaded))
+    def held(builder: Any, pointers: list[Any]) -> list[Lanes]:
+        pairs = zip(pointers, kinds, strict=True)
+        return [Lanes(builder, builder.load(at, align=4, typ=kind)) for at, kind in pairs]
 
-    def start(context: Any, builder: Any, state: Any, slot: Any) -> None:
-        first = {"max": -math.inf, "min": math.inf}.get(action, 0.0)
-        for place, kind, value in zip(places(context, builder, state, slot), kinds, (first, 0)):  # noqa: B905
-            builder.store(kind([value] * lanes), place, align=4)
+    def terms(context: Any, builder: Any, arrays: Any, *where: Any) -> list[Lanes]:
+        """The formula takes the rows as one vector, so that short ones fill the registers."""
+        in_rows, in_tables = _offsets(builder, *where[:2]), _offsets(builder, *where[2:4])
+        operands = []
+        for k, span in enumerate(unpack_tuple(builder, arrays)[: formula.__code__.co_argcount - 1]):
+            offsets = in_rows if k < row_operands else in_tables
+            vectors = [_load(context, builder, span, at, where[-1], lanes) for at in offsets]
+            operands.append(Lanes.joined(builder, vectors))
+        return formula(Lanes, *operands).split(lanes)
 
-    def update(context: Any, builder: Any, state: Any, slot: Any, *where: Any) -> None:
-        new, held = term(context, builder, *where), places(context, builder, state, slot)
-        old, *ties = (
-            Lanes(builder, builder.load(place, align=4, typ=kind))
-            for place, kind in zip(held, kinds, strict=True)
-        )
+    def combined(builder: Any, new: Lanes, old: Lanes, *ties: Lanes) -> list[Lanes]:
         if action == "sum":
-            values = [old + Lanes(builder, builder.fpext(new.value, doubles))]
-        else:
-            attains = (new == old) | (new != new)
-            beats = (new > old if action == "max" else new < old) | ((new != new) & (old == old))
-            more = builder.add(ties[0].value, builder.zext(attains.value, words))
-            values = [beats.where(new, old), beats.where(1, Lanes(builder, more))]
-        for place, value in zip(held, values, strict=True):
-            builder.store(value.value, place, align=4)
+            return [old + Lanes(builder, builder.fpext(new.value, doubles))]
+        old = old.fenced()  # or the select and the store become a masked store
+        beats = new < old if action == "min" else new > old
+        if action == "bound":
+            return [beats.where(new, old)]
+        beats |= (new != new) & (old == old)
+        attains = (new == old) | (new != new)
+        more = builder.add(ties[0].value, builder.zext(attains.value, words))
+        return [beats.where(new, old), beats.where(1, Lanes(builder, more))]
 
-    def finish(context: Any, builder: Any, state: Any, slot: Any, *where: Any) -> None:
-        arrays, at, count = where
-        held = zip(places(context, builder, state, slot), kinds, strict=True)
-        value, *ties = (builder.load(place, align=4, typ=kind) for place, kind in held)
-        *_, first, last = cgutils.unpack_tuple(builder, arrays)
+    def start(context: Any, builder: Any, state: Any, at: Any) -> None:
+        pointers = slots(context, builder, state, at)
+        for pointer, kind, value in zip(pointers, kinds, _START[action], strict=True):
+            builder.store(kind([value] * lanes), pointer, align=4)
+
+    def update(context: Any, builder: Any, state: Any, place: Any, *where: Any) -> None:
+        offsets = _offsets(builder, where[3], place)
+        for at, new in zip(offsets, terms(context, builder, *where), strict=True):
+            pointers = slots(context, builder, state, at)
+            values = combined(builder, new, *held(builder, pointers))
+            for pointer, value in zip(pointers, values, strict=True):
+                builder.store(value.value, pointer, align=4)
+
+    def finish(context: Any, builder: Any, state: Any, at: Any, arrays: Any, *where: Any) -> None:
+        value, *ties = (x.value for x in held(builder, slots(context, builder, state, at)))
+        *_, first, last = unpack_tuple(builder, arrays)
         if action == "sum":
             value = builder.fptrunc(value, floats)
-        else:
+        if ties:
             is_empty = builder.icmp_signed("==", ties[0], words(None))
             value = builder.select(is_empty, floats(None), value)
-            _store(context, builder, last, at, count, builder.bitcast(ties[0], floats))
-        _store(context, builder, first, at, count, value)
+            _store(context, builder, last, *where, builder.bitcast(ties[0], floats))
+        _store(context, builder, first, *where, value)
 
-    def write(context: Any, builder: Any, arrays: Any, row: Any, at: Any, count: Any) -> None:
-        value = term(context, builder, arrays, row, at, count).value
-        _store(context, builder, cgutils.unpack_tuple(builder, arrays)[-1], row, count, value)
+    def write(context: Any, builder: Any, arrays: Any, *where: Any) -> None:
+        result, offsets = unpack_tuple(builder, arrays)[-1], _offsets(builder, *where[:2])
+        for at, new in zip(offsets, terms(context, builder, arrays, *where), strict=True):
+            _store(context, builder, result, at, where[-1], new.value)
 
     return Steps(*map(_as_intrinsic, (start, update, finish, write)))
+
+
+def _offsets(builder: Any, numbers: Any, place: Any) -> list[Any]:
+    first, pitch = unpack_tuple(builder, place)
+    wide = [builder.sext(n, I64) if n.type != I64 else n for n in unpack_tuple(builder, numbers)]
+    return [builder.add(first, builder.mul(n, pitch)) for n in wide]
 
 
 def _as_intrinsic(emit: Any) -> Any:

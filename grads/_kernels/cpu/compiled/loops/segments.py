@@ -33,6 +33,7 @@ from grads._kernels.cpu.compiled.loops.vectors import (
     BATCH,
     LINE_BYTES,
     WORD,
+    batch_is_below,
     bits_within,
     first_bit,
     keep_rolled,
@@ -41,13 +42,14 @@ from grads._kernels.cpu.compiled.loops.vectors import (
 from grads._kernels.cpu.compiled.loops.visits import AHEAD, QUEUE, SOURCES, visits_of
 
 _queue = stack_array(2 * SOURCES)
-LINE = LINE_BYTES // 4
+LINE, IN_TURN = LINE_BYTES // 4, tuple(range(BATCH))
 
 
 def build(action: str, name: str, row_operands: str, size: str, index_dtype: str, _: str) -> Any:
-    """`action` is "map", "sum", "max" or "min". `size` is the lanes that hold a row, or "many".
+    """`action` is "map", "sum", "bound", "max" or "min". `name` is that of a formula.
 
-    The buffers are the ids, the rows and tables of the formula `name`, and the results.
+    `size` is the lanes that hold a row, or "many". The buffers are the ids, the formula's rows and
+    tables, and the results.
     """
     is_wide, index_type = size == "many", np.dtype(index_dtype).type
     lanes, has_two = LINE if is_wide else int(size), row_operands == "2"
@@ -71,19 +73,25 @@ def build(action: str, name: str, row_operands: str, size: str, index_dtype: str
         first, end = share(plan.outer * count, piece, pieces)
         for o in range(first // count, divide_up(end, count)):
             reads = o // plan.index_repeat % plan.index_rows * count
-            for k in range(max(first - o * count, 0), min(end - o * count, count)):
+            k, stop = max(first - o * count, 0), min(end - o * count, count)
+            while k < stop:
                 keep_rolled()
-                p, row = np.int64(position(index, reads + k, wrap)), (o * count + k) * width
-                at, w = (o * length + p) * width, 0
+                row, table, w = (o * count + k) * width, o * length * width, 0
+                if not is_wide and k + BATCH <= stop and batch_is_below(index, reads + k, length):
+                    segments = load_batch(index, reads + k)
+                    write(arrays, IN_TURN, (row, width), segments, (table, width), width)
+                    k += BATCH
+                    continue
+                p, k = np.int64(position(index, reads + k, wrap)), k + 1
                 if not 0 <= p < length:
                     clear(arrays[-1], row, width)
                     status = BAD_INDEX
                     continue
                 while is_wide and w + lanes < width:
                     keep_rolled()
-                    write(arrays, row + w, at + w, lanes)
+                    write(arrays, (0,), (row + w, width), (p,), (table + w, width), lanes)
                     w += lanes
-                write(arrays, row + w, at + w, width - w)
+                write(arrays, (0,), (row + w, width), (p,), (table + w, width), width - w)
         return status
 
     @inlined
@@ -93,23 +101,21 @@ def build(action: str, name: str, row_operands: str, size: str, index_dtype: str
         for k in range(0, batched, BATCH):
             keep_rolled()
             segments, rows = load_batch(queue, k), load_batch(queue, SOURCES + k)
-            for turn in range(BATCH):
-                p = segments[turn]
-                update(state, p * lanes, arrays, rows[turn], table + p * width, width)
+            update(state, (0, lanes), arrays, rows, (0, 1), segments, (table, width), width)
         pitch = divide_up(width, lanes) * lanes
         for k in range(batched, queued):
             keep_rolled()
-            p, row, w = queue[k], queue[SOURCES + k], 0
+            p, row, w = (queue[k],), (queue[SOURCES + k],), 0
             ahead = queue[SOURCES + min(k + AHEAD, queued - 1)]
             while is_wide and w + lanes < width:
                 keep_rolled()
                 prefetch(arrays[0], ahead + w)
                 if has_two:
                     prefetch(arrays[1], ahead + w)
-                update(state, p * pitch + w, arrays, row + w, table + p * width + w, lanes)
+                update(state, (w, pitch), arrays, row, (w, 1), p, (table + w, width), lanes)
                 w += lanes
             prefetch(arrays[0], ahead + w)
-            update(state, p * pitch + w, arrays, row + w, table + p * width + w, width - w)
+            update(state, (w, pitch), arrays, row, (w, 1), p, (table + w, width), width - w)
 
     def reduce_rows(frame: Any, piece: int, pieces: int, threads: int) -> int:
         plan, arrays = plan_of(frame, PLAN, plans.POINTS), arrays_of(frame)
@@ -136,6 +142,12 @@ def build(action: str, name: str, row_operands: str, size: str, index_dtype: str
             for done in range(0, count, WORD):
                 turns = min(WORD, count - done)
                 mine = bits_within(index, reads + done, turns, wrap, low, high)
+                if mine == -1:  # as with sorted ids; this loop takes vectors
+                    for k in range(WORD):
+                        p = np.int64(position(index, reads + done + k, wrap))
+                        queue[queued + k] = p - low
+                        queue[SOURCES + queued + k] = (o * count + done + k) * width
+                    mine, queued = 0, queued + WORD
                 while mine:
                     keep_rolled()
                     k = done + first_bit(mine)
