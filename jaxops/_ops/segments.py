@@ -170,17 +170,19 @@ def bincount(
         [0.0, 2.5, 0.0]
     """
     op = "bincount"
-    policy, x = index_policy(op, mode, wrap_negative_indices), as_index(op, "x", x)
-    if x.ndim > 1:
-        raise ValueError(f"{op}: x must be 1-d, got shape {x.shape}; flatten it, or use jax.vmap")
-    if weights is not None and (weights := as_array(op, "weights", weights)).shape != x.shape:
-        raise ValueError(f"{op}: weights must have the shape of x, {x.shape}, got {weights.shape}")
-    least, length = static_size(op, "minlength", minlength), _length(policy, "x", x, "size", size)
+    policy, ids = index_policy(op, mode, wrap_negative_indices), as_index(op, "x", x)
+    shape = ids.shape
+    if ids.ndim > 1:
+        raise ValueError(f"{op}: x must be 1-d, got shape {shape}; flatten it, or use jax.vmap")
+    if weights is not None and (weights := as_array(op, "weights", weights)).shape != shape:
+        raise ValueError(f"{op}: weights must have the shape of x, {shape}, got {weights.shape}")
+    least = static_size(op, "minlength", minlength)
+    length = _length(policy, "x", ids, "size", size)
     if size is not None and least > length:
         raise ValueError(f"{op}: minlength is {least}, but size is {length}; pass only size")
     length = max(length, least) if size is None else length
     require_sane_size(op, "x or minlength" if size is None else "size", (length,))
-    return _bincount(policy, x, np.True_ if weights is None else weights, length)
+    return _bincount(policy, ids, np.True_ if weights is None else weights, length)
 
 
 def _length(policy: Policy, name: str, ids: Any, keyword: str, given: Any) -> int:

@@ -18,6 +18,7 @@ from grads._kernels.cpu.compiled.points import CACHE_LINE, TILE_BYTES, view_of
 
 Formula = Callable[..., Any]
 LANES = (4, 8, 16)  # a row that fits one such vector needs no loop
+MOST_STATE_BYTES = 2**25  # of scratch for one thread
 
 
 def scatter_sum(points: Points, terms: Array) -> Array:
@@ -65,11 +66,13 @@ def _launch(
     lanes = next((str(lanes) for lanes in LANES if width <= lanes), "many")
     work = view["count"] * max(4 * width, CACHE_LINE // 2) * max(len(rows), 1)
     # Small shares keep their running results in the cache. But each reads all the ids.
-    shares = min(8 * view["length"] * width // TILE_BYTES, 4 * width // CACHE_LINE * 2)
+    state_bytes = 8 * view["length"] * width
+    shares = min(state_bytes // TILE_BYTES, 4 * width // CACHE_LINE * 2)
+    shares = max(shares, state_bytes // MOST_STATE_BYTES + 1)
     variant = action, formula.__name__, str(len(rows)), lanes, f"int{8 * index.itemsize}"
     return launch(
         ("segments", *variant, _edition()),
-        plans.encode(plans.POINTS, **view, least_shares=max(shares, 1)),
+        plans.encode(plans.POINTS, **view, least_shares=shares),
         [index, *rows, *tables],
         results,
         check=check,

@@ -85,14 +85,14 @@ def steps_of(action: str, formula: Any, row_operands: int, lanes: int) -> Steps:
 
     def finish(context: Any, builder: Any, state: Any, at: Any, arrays: Any, *where: Any) -> None:
         value, *ties = (x.value for x in held(builder, slots(context, builder, state, at)))
-        *_, first, last = unpack_tuple(builder, arrays)
+        (*_, first, last), (to, count) = unpack_tuple(builder, arrays), where
         if action == "sum":
             value = builder.fptrunc(value, floats)
         if ties:
             is_empty = builder.icmp_signed("==", ties[0], words(None))
             value = builder.select(is_empty, floats(None), value)
-            _store(context, builder, last, *where, builder.bitcast(ties[0], floats))
-        _store(context, builder, first, *where, value)
+            _store(context, builder, last, to, count, builder.bitcast(ties[0], floats))
+        _store(context, builder, first, to, count, value)
 
     def write(context: Any, builder: Any, arrays: Any, *where: Any) -> None:
         result, offsets = unpack_tuple(builder, arrays)[-1], _offsets(builder, *where[:2])

@@ -125,6 +125,8 @@ def build(action: str, name: str, row_operands: str, size: str, index_dtype: str
         shares = divide_up(divide_up(plan.outer * plan.least_shares, threads) * threads, plan.outer)
         shares = min(plan.least_shares if plan.outer >= threads else shares, length)
         first, end = share(plan.outer * shares, piece, pieces)
+        if first == end:
+            return DONE
         pitch = divide_up(width, lanes) * lanes
         room = divide_up(length, shares) * pitch
         memory = malloc(8 * room + LINE_BYTES)
@@ -144,8 +146,7 @@ def build(action: str, name: str, row_operands: str, size: str, index_dtype: str
                 mine = bits_within(index, reads + done, turns, wrap, low, high)
                 if mine == -1:  # as with sorted ids; this loop takes vectors
                     for k in range(WORD):
-                        p = np.int64(position(index, reads + done + k, wrap))
-                        queue[queued + k] = p - low
+                        queue[queued + k] = np.int64(position(index, reads + done + k, wrap)) - low
                         queue[SOURCES + queued + k] = (o * count + done + k) * width
                     mine, queued = 0, queued + WORD
                 while mine:
