@@ -174,15 +174,16 @@ def bincount(
     shape = ids.shape
     if ids.ndim > 1:
         raise ValueError(f"{op}: x must be 1-d, got shape {shape}; flatten it, or use jax.vmap")
-    if weights is not None and (weights := as_array(op, "weights", weights)).shape != shape:
-        raise ValueError(f"{op}: weights must have the shape of x, {shape}, got {weights.shape}")
+    terms = np.True_ if weights is None else as_array(op, "weights", weights)
+    if weights is not None and terms.shape != shape:
+        raise ValueError(f"{op}: weights must have the shape of x, {shape}, got {terms.shape}")
     least = static_size(op, "minlength", minlength)
     length = _length(policy, "x", ids, "size", size)
     if size is not None and least > length:
         raise ValueError(f"{op}: minlength is {least}, but size is {length}; pass only size")
     length = max(length, least) if size is None else length
     require_sane_size(op, "x or minlength" if size is None else "size", (length,))
-    return _bincount(policy, ids, np.True_ if weights is None else weights, length)
+    return _bincount(policy, ids, terms, length)
 
 
 def _length(policy: Policy, name: str, ids: Any, keyword: str, given: Any) -> int:
