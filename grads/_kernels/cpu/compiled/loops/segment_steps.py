@@ -12,9 +12,9 @@ from llvmlite import ir
 from numba import types
 from numba.core.cgutils import unpack_tuple
 
-from grads._kernels.cpu.compiled.loops.lanes import Lanes
+from grads._kernels.cpu.compiled.loops.expressions import Vector
 from grads._kernels.cpu.compiled.loops.memory import I32, I64, element, low_level
-from grads._kernels.cpu.compiled.loops.vectors import _load, _store
+from grads._kernels.cpu.compiled.loops.vectors import load_lanes, store_lanes
 
 _START = {"sum": [0.0], "bound": [-math.inf], "max": [-math.inf, 0], "min": [math.inf, 0]}
 
@@ -44,23 +44,23 @@ def steps_of(action: str, formula: Any, row_operands: int, lanes: int) -> Steps:
         pointers = [builder.bitcast(first, kind.as_pointer()) for kind in kinds]
         return [builder.gep(pointer, [I64(k)]) for k, pointer in enumerate(pointers)]
 
-    def held(builder: Any, pointers: list[Any]) -> list[Lanes]:
+    def held(builder: Any, pointers: list[Any]) -> list[Vector]:
         pairs = zip(pointers, kinds, strict=True)
-        return [Lanes(builder, builder.load(at, align=4, typ=kind)) for at, kind in pairs]
+        return [Vector(builder, builder.load(at, align=4, typ=kind)) for at, kind in pairs]
 
-    def terms(context: Any, builder: Any, arrays: Any, *where: Any) -> list[Lanes]:
+    def terms(context: Any, builder: Any, arrays: Any, *where: Any) -> list[Vector]:
         """The formula takes the rows as one vector, so that short ones fill the registers."""
         in_rows, in_tables = _offsets(builder, *where[:2]), _offsets(builder, *where[2:4])
         operands = []
         for k, span in enumerate(unpack_tuple(builder, arrays)[: formula.__code__.co_argcount - 1]):
             offsets = in_rows if k < row_operands else in_tables
-            vectors = [_load(context, builder, span, at, where[-1], lanes) for at in offsets]
-            operands.append(Lanes.joined(builder, vectors))
-        return formula(Lanes, *operands).split(lanes)
+            vectors = [load_lanes(context, builder, span, at, where[-1], lanes) for at in offsets]
+            operands.append(Vector.joined(builder, vectors))
+        return formula(Vector, *operands).split(lanes)
 
-    def combined(builder: Any, new: Lanes, old: Lanes, *ties: Lanes) -> list[Lanes]:
+    def combined(builder: Any, new: Vector, old: Vector, *ties: Vector) -> list[Vector]:
         if action == "sum":
-            return [old + Lanes(builder, builder.fpext(new.value, doubles))]
+            return [old + Vector(builder, builder.fpext(new.value, doubles))]
         old = old.fenced()  # or the select and the store become a masked store
         beats = new < old if action == "min" else new > old
         if action == "bound":
@@ -68,7 +68,7 @@ def steps_of(action: str, formula: Any, row_operands: int, lanes: int) -> Steps:
         beats |= (new != new) & (old == old)
         attains = (new == old) | (new != new)
         more = builder.add(ties[0].value, builder.zext(attains.value, words))
-        return [beats.where(new, old), beats.where(1, Lanes(builder, more))]
+        return [beats.where(new, old), beats.where(1, Vector(builder, more))]
 
     def start(context: Any, builder: Any, state: Any, at: Any) -> None:
         pointers = slots(context, builder, state, at)
@@ -91,13 +91,13 @@ def steps_of(action: str, formula: Any, row_operands: int, lanes: int) -> Steps:
         if ties:
             is_empty = builder.icmp_signed("==", ties[0], words(None))
             value = builder.select(is_empty, floats(None), value)
-            _store(context, builder, last, to, count, builder.bitcast(ties[0], floats))
-        _store(context, builder, first, to, count, value)
+            store_lanes(context, builder, last, to, count, builder.bitcast(ties[0], floats))
+        store_lanes(context, builder, first, to, count, value)
 
     def write(context: Any, builder: Any, arrays: Any, *where: Any) -> None:
         result, offsets = unpack_tuple(builder, arrays)[-1], _offsets(builder, *where[:2])
         for at, new in zip(offsets, terms(context, builder, arrays, *where), strict=True):
-            _store(context, builder, result, at, where[-1], new.value)
+            store_lanes(context, builder, result, at, where[-1], new.value)
 
     return Steps(*map(_as_intrinsic, (start, update, finish, write)))
 
