@@ -10,7 +10,8 @@ from jax import Array, lax
 from jax.export import is_symbolic_dim
 
 from grads._core.kernel import vary_together
-from grads._core.points import Points, positions_along
+from grads._core.points import Points, positions_along, reduction_for
+from grads._core.powers_of_two import power_of_two, unit_factor
 from grads._core.precision import widen
 
 COMBINERS: dict[str, Callable[..., Array]] = {
@@ -63,6 +64,40 @@ def scatter(points: Points, reduction: str, x: Array, updates: Array) -> Array:
     return result
 
 
+def scatter_sum(points: Points, terms: Array) -> Array:
+    """Sums whose error is a few roundings of their terms' total size, however many there are.
+
+    No wider float is needed, as a TPU has none. Each term is scaled by the largest in its sum, and
+    its leading bits are cut into digits so short that integers add them exactly. What is left is
+    too small for its drift to show.
+    """
+    if points.is_empty or not jnp.issubdtype(terms.dtype, jnp.floating):
+        return gather_adjoint(points, terms)
+    info, count = jnp.finfo(terms.dtype), math.prod(points.picked_shape[a] for a in points.axes)
+    integer = np.dtype(f"int{info.bits}")
+
+    def total(reduction: str, values: Array) -> Array:
+        _, zeros = vary_together(values, jnp.zeros(points.shape, values.dtype))
+        return _combine(points, reduction, zeros, values)
+
+    # A count that is not known yet still sets the digits' width, but not how many there are.
+    count_bits = 24 if is_symbolic_dim(count) else count.bit_length()
+    digits = math.ceil((2 * count_bits + 2) / max(info.bits - 1 - count_bits, 1))
+    base = power_of_two(jnp.maximum(lax.clz(jnp.asarray(count, integer)) - 1, 1), terms.dtype)
+    factor = unit_factor(total("max", abs(terms)))
+    rest, exact = terms * gather(points, factor) / 4, []  # below 1
+    for _ in range(digits):
+        rest *= base
+        digit = jnp.where(jnp.isfinite(rest), jnp.trunc(rest), 0)
+        exact.append(total("add", digit.astype(integer)))
+        rest -= digit
+    # XLA would turn a plain `digit_sum + total(...)` into a scatter onto the large sum.
+    result = total("add", rest * base) / base
+    for digit_sum in reversed(exact):
+        result = (result + digit_sum.astype(terms.dtype)) / base
+    return result * 4 / factor
+
+
 def assign_adjoint(points: Points, cotangent: Array) -> tuple[Array, Array]:
     """The cotangents of `x` and of the updates. Each element's goes to the last that wrote it."""
     picked, zero = gather(points, cotangent), jnp.zeros((), cotangent.dtype)
@@ -72,14 +107,9 @@ def assign_adjoint(points: Points, cotangent: Array) -> tuple[Array, Array]:
     return jnp.where(is_written, zero, cotangent), jnp.where(is_last, picked, zero)
 
 
-def combiner(reduction: str, dtype: np.dtype) -> Callable[..., Array]:
-    on_bools = {"add": "max", "mul": "min"}
-    return COMBINERS[on_bools.get(reduction, reduction) if dtype.kind == "b" else reduction]
-
-
 def _combine(points: Points, reduction: str, x: Array, updates: Array) -> Array:
     starts, numbers = _index_tuples(points)
-    combine = combiner(reduction, x.dtype)
+    combine = COMBINERS[reduction_for(reduction, x.dtype)]
     return combine(x, starts, updates, lax.ScatterDimensionNumbers(*numbers), mode="drop")
 
 

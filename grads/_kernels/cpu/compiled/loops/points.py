@@ -53,7 +53,7 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
     """
     stored, working, widen, narrow = Format.of(dtype)
     index_type, itemsize = np.dtype(index_dtype).type, np.dtype(working).itemsize
-    gathers, extracts, is_half = action == "gather", action == "extract", stored != working
+    gathers, extracts, widens = action == "gather", action == "extract", stored != working
     fills_picks, line = gathers or extracts, LINE_BYTES // np.dtype(stored).itemsize
     in_order, position, visit_all, drain = visits_of(action, dtype, index_dtype)
 
@@ -72,9 +72,10 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
                 row = o
                 if not has_own_index:  # a division costs as much as a short row
                     row = 0 if index_rows == 1 else o // index_repeat % index_rows
+                end = min(turns[1], picks.size - o * count)  # the last row may be short
                 status |= visit_all(
                     index, row * count + turns[0], table, origin + o * slab, 1, 0,
-                    picks, o * count + turns[0], turns[1] - turns[0], length, wrap,
+                    picks, o * count + turns[0], end - turns[0], length, wrap,
                 )  # fmt: skip
             return status
         # A stretch of the index that lies in one piece is a row of lanes, or else all the turns.
@@ -136,11 +137,11 @@ def build(action: str, dtype: str, index_dtype: str) -> Any:
         picks = buffer(frame, at_table + 1 if fills_picks else operands - 1, stored)
         length, inner = plan.length, plan.lanes * plan.width
         groups, strips = divide_up(plan.outer, plan.group), divide_up(plan.lanes, plan.strip)
-        packs = is_half or plan.packs != 0
+        packs = widens or plan.packs != 0
         # Shares of one tile repeat its scan or its packing, unless they divide a plain gather.
         wanted = pieces if gathers and not packs else threads
         shares = max(plan.least_shares, divide_up(wanted, groups * strips))
-        if plan.group > 1 or shares < plan.fewest_worthwhile:
+        if plan.group > 1 or plan.is_split or shares < plan.fewest_worthwhile:
             shares = 1
         shares = min(shares, plan.count if gathers else length)
         room = plan.group * (length if gathers else divide_up(length, shares))
