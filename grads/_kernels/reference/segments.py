@@ -11,7 +11,7 @@ from jax import Array
 from grads._core.formulas import if_attained
 from grads._core.kernel import vary_together
 from grads._core.points import Points, worst
-from grads._kernels.reference.linalg.matrices import Dispatch
+from grads._kernels.reference.dispatch import Dispatch
 
 Formula = Callable[..., Array]
 

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from grads._core.kernel import FORCED, Target
-from grads._kernels.reference.linalg.matrices import Dispatch
+from grads._kernels.reference.dispatch import Dispatch
 from grads._kernels.select import indexing, linalg, losses, masks, numeric, segments
 from grads._kernels.select.choices import Composite, Tuned
 

@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from grads._core.powers_of_two import ScaledFloat, ldexp, magnitude
+from grads._kernels.reference.dispatch import Dispatch
 from grads._kernels.reference.linalg import matrices as mx
-from grads._kernels.reference.linalg.matrices import Dispatch
 
 _State = tuple[Array, Array, Array, Array]
 _NO_EXPONENT = -(2**30)  # stands for that of 0

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from grads._core.powers_of_two import ScaledFloat, ldexp, magnitude
+from grads._kernels.reference.dispatch import Dispatch
 from grads._kernels.reference.linalg import matrices as mx
 from grads._kernels.reference.linalg.cofactors import Diagonalised
-from grads._kernels.reference.linalg.matrices import Dispatch
 
 
 class PackedLU(NamedTuple):

@@ -2,32 +2,19 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from grads._core.kernel import Target
 from grads._core.powers_of_two import exponent_of, magnitude, power_of_two, times_real, unit_factor
+from grads._kernels.reference.dispatch import Dispatch
 
 State = TypeVar("State")
 
 # A reduction over a short axis is written as a chain of operations, which fuses and vectorises.
 _LONGEST_CHAIN = 32
-
-
-class Dispatch(NamedTuple):
-    """Lets a kernel run another, named as in the table, by whichever implementation is chosen."""
-
-    select: Callable[..., Any]
-    target: Target
-
-    def __call__(self, kernel: str, *call: Any) -> Any:
-        return self.select(kernel, self.target, *call)
-
-    def matmul(self, *factors: Array) -> Array:
-        return reduce(lambda a, b: self("matmul", a, b), factors)
 
 
 def matmul(a: Array, b: Array) -> Array:

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from grads._core.powers_of_two import times_real
-from grads._kernels.reference.linalg.matrices import Dispatch, adjoint, frobenius
+from grads._kernels.reference.dispatch import Dispatch
+from grads._kernels.reference.linalg.matrices import adjoint, frobenius
 
 
 def svd(run: Dispatch, a: Array, vectors: bool, full: bool, hermitian: bool) -> list[Array]:

@@ -4,16 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core.cgutils import get_or_insert_function
 
 from grads._kernels.cpu.compiled.loops.memory import I32
 
-# The series of exp(r), highest power first; within an ulp for |r| <= log(2) / 2.
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(7, -1, -1))
-_LOG_2 = 0.693359375, math.log(2) - 0.693359375  # so short a head has exact multiples
-_ROUNDER = 1.5 * 2**23  # a float32 sum with this has no fraction, and ends in the integer's bits
-_LEAST_EXPONENT = -87.3  # below, exp is subnormal, which XLA flushes to 0 too
+_LOG_2 = 0.693359375, -2.121944400546905827679e-4  # so short a head has exact multiples
 
 
 def _operator(method: str, *leading: str, **options: Any) -> Any:
@@ -74,14 +71,19 @@ class Vector:
         return Vector(self.builder, self.builder.call(fence, [self.value]))
 
     def exp(self) -> "Vector":
-        """Of float32 that is not positive: 2**n * exp(r), where the argument is n log(2) + r."""
-        builder, words = self.builder, ir.VectorType(I32, self.value.type.count)
-        rounded = self * (1 / math.log(2)) + _ROUNDER
-        n = rounded - _ROUNDER
-        r = self - n * _LOG_2[0] - n * _LOG_2[1]
-        series = Vector(builder, self.like(_EXP_SERIES[0]))
-        for coefficient in _EXP_SERIES[1:]:
-            series = series * r + coefficient
-        biased = builder.add(builder.bitcast(rounded.value, words), words([127] * words.count))
-        scale = builder.bitcast(builder.shl(biased, words([23] * words.count)), self.value.type)
-        return (self < _LEAST_EXPONENT).where(0.0, series * Vector(builder, scale))
+        """Of floats that are not positive, within 2 ulp: 2**n exp(r), where this is n log(2) + r."""
+        builder, kind = self.builder, self.value.type
+        limits = np.finfo("float32" if kind.element == ir.FloatType() else "float64")
+        rounder = 1.5 * 2.0**limits.nmant + limits.maxexp - 1  # leaves n, biased, in the last bits
+        rounded = self * (1 / math.log(2)) + rounder
+        n = rounded - rounder
+        r, degree = self - n * _LOG_2[0] - n * _LOG_2[1], 7 if limits.bits == 32 else 13
+        series = Vector(builder, self.like(1 / math.factorial(degree)))
+        for power in reversed(range(degree)):
+            series = series * r + 1 / math.factorial(power)
+        words = ir.VectorType(ir.IntType(limits.bits), kind.count)
+        scale = builder.shl(
+            builder.bitcast(rounded.value, words), words([limits.nmant] * kind.count)
+        )
+        result = series * Vector(builder, builder.bitcast(scale, kind))
+        return (self < math.log(limits.tiny)).where(0.0, result)  # XLA flushes subnormals too

@@ -3,17 +3,15 @@
 A number beside a vector stands for a vector of it. LLVM lowers these for any CPU.
 """
 
-import math
 import operator
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from grads._kernels.cpu.compiled.loops.expressions import Vector
 from grads._kernels.cpu.compiled.loops.memory import (
     I32,
     I64,
@@ -202,33 +200,4 @@ def across_lanes(combine: Any) -> Any:
 
 @low_level
 def exp_of_negative(values: Any) -> Any:
-    """`exp` of lanes that are at most 0, or NaN, within 2 ulp. Subnormal results are 0."""
-    limits = np.finfo(values.dtype.name)
-    # exp(x) = 2**n exp(r), with r = x - n log 2. The first part of log 2 multiplies n exactly.
-    log2_head, log2_rest = 0.693359375, -2.121944400546905827679e-4
-    rounder = 1.5 * 2.0**limits.nmant + limits.maxexp - 1  # leaves n, biased, in the last bits
-
-    def emit(context: Any, builder: Any, x: Any) -> Any:
-        name = f"llvm.fmuladd.v{LANES}{x.type.element.intrinsic_name}"
-        kind, bits = ir.FunctionType(x.type, [x.type] * 3), ir.IntType(limits.bits)
-
-        def constant(number: Any) -> Any:
-            return number if isinstance(number, ir.Value) else x.type([float(number)] * LANES)
-
-        def multiply_add(*terms: Any) -> Any:
-            function = cgutils.get_or_insert_function(builder.module, kind, name)
-            return builder.call(function, list(map(constant, terms)))
-
-        rounded = multiply_add(x, 1 / math.log(2), rounder)
-        n = builder.fsub(rounded, constant(rounder))
-        r, series = multiply_add(n, -log2_rest, multiply_add(n, -log2_head, x)), None
-        for power in range(7 if limits.bits == 32 else 13, -1, -1):
-            term = 1 / math.factorial(power)
-            series = term if series is None else multiply_add(series, r, term)
-        words = ir.VectorType(bits, LANES)
-        scale = builder.shl(builder.bitcast(rounded, words), words([limits.nmant] * LANES))
-        underflows = builder.fcmp_ordered("<", x, constant(math.log(limits.tiny)))
-        result = builder.fmul(series, builder.bitcast(scale, x.type))
-        return builder.select(underflows, constant(0), result)
-
-    return values, emit
+    return values, lambda context, builder, x: Vector(builder, x).exp().value

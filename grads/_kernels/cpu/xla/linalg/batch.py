@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from grads._core.kernel import Target, vary_together
+from grads._kernels.reference.dispatch import Dispatch
 from grads._kernels.reference.linalg import matrices as mx
-from grads._kernels.reference.linalg.matrices import Dispatch
 
 BatchFunction = Callable[..., Sequence[Array]]
 

@@ -15,7 +15,8 @@ import numpy as np
 from jax import Array, lax
 
 from grads._core.powers_of_two import ScaledFloat
-from grads._kernels.reference.linalg.matrices import Dispatch, materialize
+from grads._kernels.reference.dispatch import Dispatch
+from grads._kernels.reference.linalg.matrices import materialize
 
 _Lines = tuple[int, ...]
 

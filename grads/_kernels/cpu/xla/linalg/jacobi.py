@@ -15,8 +15,8 @@ from jax import Array, lax
 from grads._core import powers_of_two as pow2
 from grads._core.powers_of_two import magnitude, times_real
 from grads._kernels.cpu.xla.linalg.batch import batch_last, first_argmax, take_rows
+from grads._kernels.reference.dispatch import Dispatch
 from grads._kernels.reference.linalg import matrices as mx
-from grads._kernels.reference.linalg.matrices import Dispatch
 
 # Convergence is quadratic and takes under ten sweeps; this only bounds the loop.
 _MOST_SWEEPS = 60

@@ -9,8 +9,8 @@ from jax import Array, lax
 
 from grads._core.powers_of_two import magnitude
 from grads._kernels.cpu.xla.linalg.batch import MERGED_BYTES, batch_last, first_argmax, take_rows
+from grads._kernels.reference.dispatch import Dispatch
 from grads._kernels.reference.linalg import matrices as mx
-from grads._kernels.reference.linalg.matrices import Dispatch
 
 
 def factor(run: Dispatch, a: Array) -> tuple[Array, Array]:

@@ -12,9 +12,9 @@ from jax import Array, lax
 
 from grads._core.powers_of_two import ScaledFloat, magnitude, power_of_two, times_real
 from grads._kernels.cpu.xla.linalg.batch import MERGED_BYTES, batch_last, first_argmax, take_rows
+from grads._kernels.reference.dispatch import Dispatch
 from grads._kernels.reference.linalg import matrices as mx
 from grads._kernels.reference.linalg.lu import named_results
-from grads._kernels.reference.linalg.matrices import Dispatch
 
 
 def eliminate(run: Dispatch, a: Array, scalar: str | None, matrix: str | None) -> Sequence[Array]:
