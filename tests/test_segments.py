@@ -224,3 +224,9 @@ def test_properties_against_numpy(widths, data):
     expected = record.reference(x[kept].astype(float), ids[kept], length)
     found = found[kept] if record.name == "segment_softmax" else found
     assert_same(found, expected, 4 * np.finfo("float32").eps)
+
+
+def test_a_scattered_integer_mean_of_millions_is_exact():
+    values = np.random.default_rng(0).integers(-(2**31), 2**31, 3_000_000, dtype="int32")
+    mean = jaxops.put_along_axis(np.int32([7]), np.zeros_like(values), values, 0, "mean")
+    assert mean.tolist() == [(7 + int(values.sum(dtype="int64"))) // (values.size + 1)]

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from grads._core.linear import Indices
-from grads._rules.indexing.points import Gather, ScatterAdd
+from grads._rules.indexing.means import floored_mean
+from grads._rules.indexing.points import ScatterAdd
 from grads._rules.indexing.scatter_reduce import scatter_extreme, scatter_product
 
 
@@ -36,25 +37,6 @@ def reduce_at(
     count = jnp.broadcast_to(hits + own.astype("int32"), x.shape)
     if jnp.issubdtype(x.dtype, jnp.inexact):
         return jnp.where(hits == 0, x, add(start, updates) / count.astype(x.dtype))
-    return _floored_mean(axes, points, start, updates, count)
-
-
-def _floored_mean(
-    axes: tuple[int, ...], points: Indices, start: Array, updates: Array, count: Array
-) -> Array:
-    """Exact even where the sum overflows: quotients and remainders are summed apart."""
-    add = partial(ScatterAdd(axes).apply, points)
-    wide = start.dtype if start.dtype.itemsize >= 4 else jnp.dtype("int32")
-    counts = count, jnp.maximum(Gather(axes).apply(points, count), 1)
-    parts = [
-        jnp.divmod(terms.astype(wide), n.astype(wide))
-        for terms, n in zip((start, updates), counts, strict=True)
-    ]
-    remainders = [remainder.astype("int32") for _, remainder in parts]
-    # The remainders' sum may wrap too, but its distance from a float estimate does not.
-    shares = [
-        r.astype("float32") / n.astype("float32") for r, n in zip(remainders, counts, strict=True)
-    ]
-    estimate = add(*shares).astype("int32")
-    carried = estimate + (add(*remainders) - estimate * count) // count
-    return add(*(quotient for quotient, _ in parts)) + carried.astype(wide)
+    terms = [term.astype("uint8") if x.dtype == bool else term for term in (x, updates)]
+    most = updates.shape[axis] + 1
+    return floored_mean(lambda x, rest: add(jnp.where(own, x, 0), rest), terms, count, most)[0]

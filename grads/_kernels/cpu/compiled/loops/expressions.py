@@ -71,7 +71,7 @@ class Vector:
         return Vector(self.builder, self.builder.call(fence, [self.value]))
 
     def exp(self) -> "Vector":
-        """Of floats that are not positive, within 2 ulp: 2**n exp(r), where this is n log(2) + r."""
+        """Of floats that are not positive: 2**n exp(r), where they are n log(2) + r."""
         builder, kind = self.builder, self.value.type
         limits = np.finfo("float32" if kind.element == ir.FloatType() else "float64")
         rounder = 1.5 * 2.0**limits.nmant + limits.maxexp - 1  # leaves n, biased, in the last bits
