@@ -14,6 +14,7 @@ from grads._kernels.cpu.compiled import block as compiled_block
 from grads._kernels.cpu.compiled import guard as compiled_guard
 from grads._kernels.cpu.compiled import points as compiled_points
 from grads._kernels.cpu.compiled import runs as compiled_runs
+from grads._kernels.cpu.compiled import segments as compiled_segments
 from grads._kernels.cpu.compiled import tuples as compiled_tuples
 from grads._kernels.cpu.xla import counting as xla_counting
 from grads._kernels.cpu.xla import rows as xla_rows
@@ -42,10 +43,27 @@ def _at_points(function: Function, pays: Function = always) -> Tuned:
     return tuned._replace(checks_indices=True)
 
 
+def _gather(at: Points, x: Array) -> Array:
+    return (compiled_segments.gather_rows if _fits_a_vector(at, x) else compiled_points.gather)(
+        at, x
+    )
+
+
+def _is_narrow_row(at: Points) -> bool:
+    after = max(at.axes) + 1
+    return 1 < math.prod(at.shape[after:]) < NARROWEST_COMPILED and set(at.index_shape[after:]) == {
+        1
+    }
+
+
+def _fits_a_vector(at: Points, x: Array) -> bool:
+    """The loop over segments moves such a row with one instruction."""
+    return x.dtype == "float32" and _is_narrow_row(at)
+
+
 def _gather_pays(target: Target, at: Points, x: Array) -> bool:
-    picks, width = math.prod(at.picked_shape), math.prod(at.shape[max(at.axes) + 1 :])
-    is_narrow_row = 1 < width < NARROWEST_COMPILED and at.index_shape[-1] == 1
-    return picks >= max(FEWEST_COMPILED, x.size * SPARSEST_COMPILED) and not is_narrow_row
+    is_many = math.prod(at.picked_shape) >= max(FEWEST_COMPILED, x.size * SPARSEST_COMPILED)
+    return is_many and (_fits_a_vector(at, x) or not _is_narrow_row(at))
 
 
 def _adjoint_pays(target: Target, at: Points, cotangent: Array) -> bool:
@@ -64,7 +82,7 @@ def _block_pays(target: Target, at: Block, x: Array, *rest: Any) -> bool:
 TABLE = {
     "gather": Choices(
         points.gather,
-        _at_points(compiled_points.gather, _gather_pays),
+        _at_points(_gather, _gather_pays),
         Tuned(
             "xla", xla_rows.gather, lambda t, at, x: t.tuned and not at.is_empty and x.size < 2**31
         ),

@@ -164,8 +164,8 @@ def _tiling(
         strip = min(max(TILE_BYTES // (length * CACHE_LINE), 1) * per_line, lanes)
         packs = strip < lanes and length * strip * itemsize <= 8 * TILE_BYTES
         strip = strip if packs else lanes
-    elif lanes == 1 and widens:
-        # Small shares keep the widened sums small. But each reads the whole index.
+    elif lanes == 1 and (widens or (fills and view["width"] > 1)):
+        # A small share is still in the cache after it is filled. But each reads the whole index.
         least_shares = min(table_bytes // TILE_BYTES, slab_work // (count * 2 * CACHE_LINE))
     group = max(GROUP_BYTES // max(table_bytes, picked_bytes), 1)
     tiling = {"group": group, "strip": strip, "packs": packs, "least_shares": max(least_shares, 1)}
