@@ -134,6 +134,7 @@ def _check(options: argparse.Namespace) -> int:
         if dtypes != []:
             settings = {"device": device, "modes": _MODES[options.modes], "seed": options.seed}
             reports.append(check_op(op.name, implementation, dtypes=dtypes, **settings))
+            jax.clear_caches()  # each executable maps memory, and a process has only so many maps
     passed = sum(map(bool, reports))
     if options.json:
         records = [{**dataclasses.asdict(one), "passed": one.passed} for one in reports]

@@ -100,7 +100,7 @@ def _check_dtype(
 
     with precision_for(draw.dtype):
         for call in op.samples(draw):
-            bound, operands = call.bind(function), [jnp.asarray(x) for x in call.operands]
+            bound, operands = call.bind(function), jax.device_put(call.operands)
             for stage, run in (("eager value", bound), ("jitted value", jax.jit(bound))):
                 with recorded(stage, call):
                     _require_value(op, call, result, run(*operands))
