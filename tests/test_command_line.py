@@ -7,6 +7,7 @@ import time
 from importlib import metadata
 
 import pytest
+from support import every_op
 from tqdm import tqdm
 
 from jaxops import registry
@@ -54,6 +55,13 @@ def test_check_passes_a_right_function_and_fails_a_wrong_one(capsys):
     (record,) = json.loads(capsys.readouterr().out)
     assert not record["passed"]
     assert record["dtypes"]["float32"]["value_error"] > 1e-3
+
+
+@pytest.mark.slow
+@every_op
+def test_check_passes_in_every_dtype_and_implementation(op, capsys):
+    """With XLA's own settings, which most other tests of every op give up for speed."""
+    assert main(["check", op.name]) == 0, capsys.readouterr().out
 
 
 def bench(arguments, capsys, monkeypatch):
@@ -165,6 +173,7 @@ def test_ctrl_c_ends_quietly(command, status):
 
 @pytest.mark.peers
 def test_every_workload_runs_and_agrees_with_pytorch(capsys, monkeypatch):
+    monkeypatch.setattr(measure, "ROUNDS", 1)
     rows = bench(["--peers", "torch", "--seed", "1"], capsys, monkeypatch)
     assert {row["op"] for row in rows} >= {*registry.OPS}
     assert [row for row in rows if row["timings"]["torch"]["problem"]] == []
