@@ -10,13 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import bound_samples, every_op, on_cpu, with_gradients
+from support import bound_samples, every_op, on_cpu, quickly_compiled, with_gradients
 
 import jaxops
 from grads._core import bounded_jit
 from grads._rules.indexing.assign import AssignBlock
 from grads._rules.indexing.points import Gather
 from grads._rules.indexing.repeat import Repeat
+
+pytestmark = quickly_compiled
 
 
 @on_cpu

@@ -8,10 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from support import RUN_TIME_ERRORS, assert_same, every_op, raises_at_run_time
+from support import RUN_TIME_ERRORS, assert_same, every_op, quickly_compiled, raises_at_run_time
 
 import jaxops
 from jaxops.registry.draw import Draw
+
+pytestmark = quickly_compiled
 
 X = np.float32([10, 20, 30])
 INDEXED = {

@@ -4,10 +4,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import assert_same, bound_samples, every_op, with_gradients
+from support import (
+    assert_same,
+    every_op,
+    in_two_parts,
+    part_of_samples,
+    quickly_compiled,
+    with_gradients,
+)
 
 import jaxops
 from jaxops.registry.draw import Draw
+
+pytestmark = quickly_compiled
 
 
 def round_trip(function, *types, platforms=("cpu", "cuda", "tpu")):
@@ -17,9 +26,9 @@ def round_trip(function, *types, platforms=("cpu", "cuda", "tpu")):
 
 
 @every_op
-@pytest.mark.parametrize("count", [1, pytest.param(None, marks=pytest.mark.slow)], ids=["1", "all"])
-def test_values_and_gradients_survive_export(op, count):
-    for function, operands in list(bound_samples(op))[:count]:
+@in_two_parts
+def test_values_and_gradients_survive_export(op, part):
+    for function, operands in part_of_samples(op, part):
         run = with_gradients(function)
         assert_same(round_trip(run, *operands).call(*operands), jax.jit(run)(*operands), 1e-4)
 

@@ -4,10 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import every_op
+from support import every_op, quickly_compiled
 
 import jaxops
 from jaxops.registry.draw import Draw
+
+pytestmark = quickly_compiled
 
 WRITES = {
     "set_value": lambda x, v: jaxops.set_value(x, ..., v),

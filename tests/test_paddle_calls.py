@@ -8,10 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from support import quickly_compiled
 
 import jaxops
 from jaxops import registry
 from jaxops._checks import signature as _signature
+
+pytestmark = quickly_compiled
 
 NAMES = {
     **vars(jaxops),

@@ -6,12 +6,14 @@ import numpy as np
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from support import assert_same
+from support import assert_same, quickly_compiled
 
 import jaxops
 from jaxops import registry
 from jaxops.registry.indexing.assign import selected
 from jaxops.testing import check_grads
+
+pytestmark = quickly_compiled
 
 in_numpy = registry.find("set_value").reference
 shapes = hnp.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4) | hnp.array_shapes(

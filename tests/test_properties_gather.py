@@ -7,12 +7,14 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from support import assert_same
+from support import assert_same, quickly_compiled
 
 import jaxops
 from jaxops import registry
 from jaxops.registry.draw import Draw
 from jaxops.testing import check_grads
+
+pytestmark = quickly_compiled
 
 shapes = hnp.array_shapes(min_dims=1, max_dims=4, min_side=0, max_side=4) | hnp.array_shapes(
     min_dims=1, max_dims=3, min_side=1, max_side=5

@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, quickly_compiled
 
 import grads
 import jaxops
+
+pytestmark = quickly_compiled
 
 X = np.float32([[1, 2, 3], [4, 5, 6]])
 

@@ -2,15 +2,18 @@
 
 import inspect
 
+import jax
 import jax.numpy as jnp
 import pytest
-from support import every_op
+from support import every_op, quickly_compiled
 
 import jaxops
 from jaxops import _dtypes, registry
 from jaxops.registry.draw import Draw
 from jaxops.testing import check_op
 from jaxops.testing._check_op import precision_for
+
+pytestmark = quickly_compiled
 
 
 def test_every_public_op_has_a_record():
@@ -59,7 +62,7 @@ def test_samples_really_have_the_listed_dtype(op):
     for dtype in op.dtypes:
         with precision_for(jnp.dtype(dtype)):
             for call in op.samples(Draw(dtype)):
-                given = [jnp.asarray(x).dtype.name for x in call.operands]
+                given = [jax.typeof(x).dtype.name for x in call.operands]
                 assert dtype in (*given, call.kwargs.get("dtype"), str(call.args[-1]))
 
 

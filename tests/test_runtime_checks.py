@@ -14,10 +14,12 @@ import pytest
 from jax import lax
 from jax.experimental import checkify
 from jax.sharding import NamedSharding
-from support import RUN_TIME_ERRORS, assert_same, raises_at_run_time
+from support import RUN_TIME_ERRORS, assert_same, quickly_compiled, raises_at_run_time
 
 import jaxops
 from grads._core import kernel
+
+pytestmark = quickly_compiled
 
 X, GOOD, BAD = np.float32([10, 20, 30]), np.int32([0, 1]), np.int32([0, 7])
 MESH = jax.make_mesh((2,), ("d",), (jax.sharding.AxisType.Auto,), devices=jax.devices("cpu")[:2])

@@ -3,14 +3,23 @@
 import logging
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.sharding import AxisType, NamedSharding
-from support import assert_same, bound_samples, every_op, raises_at_run_time, with_gradients
+from support import (
+    assert_same,
+    every_op,
+    in_two_parts,
+    part_of_samples,
+    quickly_compiled,
+    raises_at_run_time,
+    with_gradients,
+)
 
 import jaxops
 from jaxops.registry.draw import Draw
+
+pytestmark = quickly_compiled
 
 ROWS = jax.P("d")
 kinds = pytest.mark.parametrize(
@@ -33,11 +42,11 @@ def assert_stays_sharded(function, operands, expected):
 
 
 @every_op
-@pytest.mark.parametrize("count", [1, pytest.param(None, marks=pytest.mark.slow)], ids=["1", "all"])
-def test_a_sharded_batch_gives_the_same_result_without_gathering(op, count):
-    for function, operands in list(bound_samples(op))[:count]:
+@in_two_parts
+def test_a_sharded_batch_gives_the_same_result_without_gathering(op, part):
+    for function, operands in part_of_samples(op, part):
         batched = with_gradients(jax.vmap(function))
-        rows = [jnp.stack([x, jnp.flip(x), x, x]) for x in operands]
+        rows = [np.stack([x, np.flip(x), x, x]) for x in jax.device_get(operands)]
         expected = jax.jit(batched)(*rows)
         mesh = mesh_of(AxisType.Auto)
         assert_stays_sharded(batched, placed(mesh, rows), expected)

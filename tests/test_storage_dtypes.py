@@ -4,8 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from support import quickly_compiled
 
 import jaxops
+
+pytestmark = quickly_compiled
 
 AT = np.int32([2, 0, 2])
 

@@ -5,11 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from support import assert_same, bound_samples, every_op, is_float, with_gradients
+from support import assert_same, bound_samples, every_op, is_float, quickly_compiled, with_gradients
 
 import jaxops
 from jaxops import registry
 from jaxops.testing import check_grads
+
+pytestmark = quickly_compiled
 
 HEADLINE = ("take_along_axis", "set_value", "repeat_interleave")
 # Compiling dominates, so the default run gives the full treatment to the headline ops alone.
@@ -56,14 +58,15 @@ def test_control_flow_and_checkpoint(op):
 
 def _other(array):
     """Another valid operand: floats are scaled and integers reordered."""
-    return array * 1.0078125 if is_float(array) else jnp.flip(array)
+    array = np.asarray(array)
+    return jax.device_put(array * 1.0078125 if is_float(array) else np.flip(array))
 
 
 @every_op
 def test_vmap_of_all_operands(op):
     for function, operands in bound_samples(op):
         rows = operands, [_other(x) for x in operands]
-        stacked = [jnp.stack(pair, -1) for pair in zip(*rows, strict=True)]
+        stacked = [np.stack(pair, -1) for pair in zip(*rows, strict=True)]
         one = jax.jit(with_gradients(function))
         expected = jax.tree.map(lambda *xs: np.stack(xs), *(one(*row) for row in rows))
         assert_same(jax.jit(jax.vmap(one, -1))(*stacked), expected, RTOL)
@@ -80,7 +83,7 @@ def test_vmap_of_each_operand_and_its_gradient(op):
             def looped(f):
                 return lambda rows: lax.map(f, rows)
 
-            given = [*operands[:at], jnp.stack([operand, _other(operand)]), *operands[at + 1 :]]
+            given = [*operands[:at], np.stack([operand, _other(operand)]), *operands[at + 1 :]]
             forms = [with_gradients(lambda *xs, m=m: batched(m, *xs)) for m in (jax.vmap, looped)]
             assert_same(*jax.jit(lambda *xs, forms=forms: [f(*xs) for f in forms])(*given), RTOL)
 

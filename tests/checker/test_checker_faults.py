@@ -2,8 +2,11 @@
 
 import pytest
 from checker_faults import FAULTS
+from support import quickly_compiled
 
 from jaxops.testing import GradientError, check_grads
+
+pytestmark = quickly_compiled
 
 
 def quick_or_slow(faults):

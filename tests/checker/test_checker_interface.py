@@ -7,8 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from checker_rules import normal, with_slope, with_vjp
+from support import quickly_compiled
 
 from jaxops.testing import GradientError, check_grads
+
+pytestmark = quickly_compiled
 
 X = normal(3)
 ONE_PERCENT_OFF = with_slope(jnp.sin, lambda x: 1.01 * jnp.cos(x))

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from support import assert_same, on_cpu
+from support import assert_same, on_cpu, quickly_compiled
 
 from grads._core.points import Block, Points
 from grads._kernels.cpu.compiled import block, launch, points, runs
@@ -21,7 +21,7 @@ from grads._kernels.reference import repeat as reference_repeat
 from jaxops import _dtypes
 from jaxops.registry.draw import Draw
 
-pytestmark = on_cpu
+pytestmark = [on_cpu, quickly_compiled]
 
 sizes = st.sampled_from([1, 1, 2, 3, 5, 17, 40])
 shapes = st.lists(sizes, min_size=1, max_size=4).filter(lambda s: np.prod(s) < 30000).map(tuple)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import on_cpu, with_gradients
+from support import on_cpu, quickly_compiled, with_gradients
 
 import jaxops
 from grads._core.jax_traits import LAPACK_CAN_DEADLOCK, REDUCE_DROPS_NAN
@@ -16,7 +16,7 @@ from jaxops import registry
 from jaxops.registry.draw import Draw
 from jaxops.testing import check_op
 
-pytestmark = on_cpu
+pytestmark = [on_cpu, quickly_compiled]
 
 ENTRIES = [
     (kernel, name)

@@ -17,9 +17,12 @@ from linalg_cases import (
     widest,
     with_singular_values,
 )
+from support import quickly_compiled
 
 import jaxops
 from jaxops import linalg
+
+pytestmark = quickly_compiled
 
 
 @settings(max_examples=8, derandomize=True, deadline=None, database=None)

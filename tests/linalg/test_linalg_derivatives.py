@@ -7,11 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from linalg_cases import FEW, MANY, assert_close, normal, regular, slow, value_and_gradient, widest
+from support import quickly_compiled
 
 from grads._kernels.select.linalg import LARGEST_SUMMED, LARGEST_UNROLLED
 from grads._rules.linalg.matrices import matmul
 from jaxops import linalg, registry
 from jaxops.testing import check_grads
+
+pytestmark = quickly_compiled
 
 
 def svd_invariants(a):

@@ -10,12 +10,14 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType
 from linalg_cases import MANY, assert_close, regular, slow, value_and_gradient, widest
-from support import on_cpu
+from support import on_cpu, quickly_compiled
 
 from grads._core.jax_traits import LAPACK_CAN_DEADLOCK
 from grads._core.kernel import Target
 from grads._kernels import select
 from jaxops import implementation, linalg
+
+pytestmark = quickly_compiled
 
 
 def eliminations(a):
