@@ -174,6 +174,6 @@ def test_ctrl_c_ends_quietly(command, status):
 @pytest.mark.peers
 def test_every_workload_runs_and_agrees_with_pytorch(capsys, monkeypatch):
     monkeypatch.setattr(measure, "ROUNDS", 1)
-    rows = bench(["--peers", "torch", "--seed", "1"], capsys, monkeypatch)
+    rows = bench(["--peers", "torch", "--seed", "1", "--time-limit", "60"], capsys, monkeypatch)
     assert {row["op"] for row in rows} >= {*registry.OPS}
     assert [row for row in rows if row["timings"]["torch"]["problem"]] == []

@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from jax import lax
 from jax.sharding import AxisType, NamedSharding
-from support import assert_same, raises_at_run_time, with_gradients
+from support import assert_same, quickly_compiled, raises_at_run_time, with_gradients
 
 import jaxops
 from jaxops.registry.draw import Draw
+
+pytestmark = quickly_compiled
 
 X = np.arange(6, dtype="float32").reshape(2, 3)
 NAMES = {**vars(jaxops), "np": np, "x": X, "i": np.array([[2], [0]]), "jit": jax.jit}

@@ -9,12 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.sharding import AxisType
-from support import assert_same, raises_at_run_time, with_gradients
+from support import assert_same, quickly_compiled, raises_at_run_time, with_gradients
 
 import jaxops
 from jaxops.registry.draw import Draw
 from jaxops.registry.indexing.assign import selected
 from jaxops.registry.indexing.masks import padded
+
+pytestmark = quickly_compiled
 
 X = np.float32([10, 20, 30, 40])
 MASK = np.array([True, False, True, True])
