@@ -11,7 +11,7 @@ from support import assert_same
 import jaxops
 from grads._kernels import select
 from grads._kernels.cpu.xla.reductions import MAX_PLAIN_OFFSET
-from jaxops._ops.indexing import write
+from jaxops._ops.indexing import selection
 from jaxops.registry.draw import Draw
 
 
@@ -88,7 +88,7 @@ def test_block_by_select_or_window(span, step, dtype):
     assert_assigns_like_numpy(whole_numbers(dtype, 2, 40), np.s_[:, 5 : 5 + span : step])
 
 
-@both_sides("step", write.MAX_VIEW_WASTE)
+@both_sides("step", selection.MAX_VIEW_WASTE)
 def test_stride_by_view_or_scatter(step):
     assert_assigns_like_numpy(whole_numbers("f4", 2, 60), np.s_[:, 1::step])
 
