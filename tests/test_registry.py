@@ -1,6 +1,7 @@
 """The registry covers the public ops, and each op does what its record says."""
 
 import inspect
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -50,11 +51,23 @@ def test_float32_values_and_gradients(op):
     assert report, report
 
 
-@every_op
-def test_values_in_other_kinds_of_dtype(op):
+def assert_right_in_other_kinds_of_dtype(op, monkeypatch):
+    monkeypatch.setitem(registry.OPS, op.name, op)
     dtypes = [dtype for dtype in ("uint8", "bfloat16", "complex128") if dtype in op.dtypes]
     report = check_op(op.name, dtypes=dtypes, modes=())
     assert report, report
+
+
+@every_op
+def test_values_in_other_kinds_of_dtype(op, monkeypatch):
+    assert_right_in_other_kinds_of_dtype(replace(op, large_samples=None), monkeypatch)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, op in registry.OPS.items() if op.large_samples])
+def test_implementations_in_other_kinds_of_dtype(name, monkeypatch):
+    op = replace(registry.OPS[name], samples=lambda draw: ())
+    assert_right_in_other_kinds_of_dtype(op, monkeypatch)
 
 
 @every_op
