@@ -1,16 +1,20 @@
 """The registry covers the public ops, and each op does what its record says."""
 
 import inspect
+from dataclasses import replace
 
+import jax
 import jax.numpy as jnp
 import pytest
-from support import every_op
+from support import every_op, quickly_compiled
 
 import jaxops
 from jaxops import _dtypes, registry
 from jaxops.registry.draw import Draw
 from jaxops.testing import check_op
 from jaxops.testing._check_op import precision_for
+
+pytestmark = quickly_compiled
 
 
 def test_every_public_op_has_a_record():
@@ -47,11 +51,23 @@ def test_float32_values_and_gradients(op):
     assert report, report
 
 
-@every_op
-def test_values_in_other_kinds_of_dtype(op):
+def assert_right_in_other_kinds_of_dtype(op, monkeypatch):
+    monkeypatch.setitem(registry.OPS, op.name, op)
     dtypes = [dtype for dtype in ("uint8", "bfloat16", "complex128") if dtype in op.dtypes]
     report = check_op(op.name, dtypes=dtypes, modes=())
     assert report, report
+
+
+@every_op
+def test_values_in_other_kinds_of_dtype(op, monkeypatch):
+    assert_right_in_other_kinds_of_dtype(replace(op, large_samples=None), monkeypatch)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, op in registry.OPS.items() if op.large_samples])
+def test_implementations_in_other_kinds_of_dtype(name, monkeypatch):
+    op = replace(registry.OPS[name], samples=lambda draw: ())
+    assert_right_in_other_kinds_of_dtype(op, monkeypatch)
 
 
 @every_op
@@ -59,7 +75,7 @@ def test_samples_really_have_the_listed_dtype(op):
     for dtype in op.dtypes:
         with precision_for(jnp.dtype(dtype)):
             for call in op.samples(Draw(dtype)):
-                given = [jnp.asarray(x).dtype.name for x in call.operands]
+                given = [jax.typeof(x).dtype.name for x in call.operands]
                 assert dtype in (*given, call.kwargs.get("dtype"), str(call.args[-1]))
 
 
