@@ -36,8 +36,10 @@ def _large_samples(draw: Draw) -> Iterator[Call]:
     yield Call(draw.values(3000, 21), draw.indices(700, 3000), num_segments=700)
 
 
-def _reduced(reduce: Function, data: np.ndarray, ids: np.ndarray, num_segments: int) -> np.ndarray:
-    result = np.zeros((num_segments, *data.shape[1:]), data.dtype)
+def _reduced(
+    reduce: Function, data: np.ndarray, ids: np.ndarray, num_segments: int = 0
+) -> np.ndarray:
+    result = np.zeros((num_segments or int(ids.max()) + 1, *data.shape[1:]), data.dtype)
     for segment in np.unique(ids):
         result[segment] = reduce(data[ids == segment], axis=0)
     return result
@@ -50,7 +52,7 @@ def _mean(rows: np.ndarray, axis: int) -> np.ndarray:
     return np.sign(total) * (abs(total) // len(rows))
 
 
-def _softmax(data: np.ndarray, ids: np.ndarray, num_segments: int) -> np.ndarray:
+def _softmax(data: np.ndarray, ids: np.ndarray, num_segments: int = 0) -> np.ndarray:
     powers = np.exp(data - _reduced(np.max, data, ids, num_segments)[ids])
     return powers / _reduced(np.sum, powers, ids, num_segments)[ids]
 
@@ -135,7 +137,7 @@ def _bincount_samples(draw: Draw) -> Iterator[Call]:
 
 def _bincount(x: np.ndarray, weights: Any = None, minlength: int = 0, size: int = 0) -> np.ndarray:
     terms = np.ones(x.shape, int) if weights is None else weights * 1
-    return _reduced(np.sum, terms, x, size)
+    return _reduced(np.sum, terms, x, size or max(int(x.max()) + 1, minlength))
 
 
 def _histogram(title: str, bins: int, is_weighted: bool) -> Workload:

@@ -57,7 +57,8 @@ def _nd_samples(draw: Draw) -> Iterator[Call]:
 
 def _scatter_nd_add(x: Any, index: Any, updates: Any) -> Any:
     result = x.copy()
-    np.add.at(result, columns(index), updates)
+    for at in np.ndindex(index.shape[:-1]):
+        result[(*index[at], ...)] += updates[at]
     return result
 
 
