@@ -4,20 +4,23 @@ import jax.numpy as jnp
 import numpy as np
 from parity_outcome import as_list, cotangents, is_float
 
+# Their gradients are differences of terms near 1, whose rounding stays when the terms cancel.
+_CANCELLING = ("cross_entropy", "segment_softmax")
+
 
 def _wide(array):
     array = np.asarray(array)
     return array.astype(complex if array.dtype.kind == "c" else float) if is_float(array) else array
 
 
-def _close(found, expected, allowance):
+def _close(found, expected, allowance, least_scale=0):
     """Whether two arrays agree, floats to within `allowance` of the largest entry."""
     found, expected = _wide(found), _wide(expected)
     if found.shape != expected.shape:
         return False
     if not is_float(found):
         return np.array_equal(found, expected)
-    scale = abs(expected[np.isfinite(expected)]).max(initial=0)
+    scale = abs(expected[np.isfinite(expected)]).max(initial=least_scale)
     return np.allclose(found, expected, rtol=0, atol=allowance * scale, equal_nan=True)
 
 
@@ -37,14 +40,20 @@ def _values_close(op, found, expected, epsilons):
     return all(_close(one, other, allowance) for one, other in pairs)
 
 
-def _gradients_close(found, expected, epsilons, floor=0.0):
-    pairs = zip(found, expected, strict=True)
-    return all(_close(one, other, floor + epsilons * _eps(one)) for one, other in pairs)
+def _gradient_close(op, found, expected, slack=1, floor=0.0):
+    epsilons = slack * max(op.tolerance, 4)  # the gradient of an exact op is still a rounded sum
+    return _close(found, expected, floor + epsilons * _eps(found), int(op.name in _CANCELLING))
 
 
-def _gradient_epsilons(op):
-    """The gradient of an exact op is still a rounded sum."""
-    return max(op.tolerance, 4)
+def differing_gradients(op, ours, theirs):
+    """Which float operands, by their numbers, get different gradients."""
+    if len(ours.gradients) != len(theirs.gradients):
+        return set(range(len(ours.gradients)))
+    return {
+        number
+        for number, (one, other) in enumerate(zip(ours.gradients, theirs.gradients, strict=True))
+        if one.dtype != other.dtype or not _gradient_close(op, one, other, slack=2)
+    }
 
 
 def differing_aspects(op, ours, theirs):
@@ -61,11 +70,7 @@ def differing_aspects(op, ours, theirs):
         aspects.add("dtype")
     if not _values_close(op, ours.results, theirs.results, 2 * op.tolerance):
         aspects.add("value")
-    same_dtypes = [x.dtype for x in ours.gradients] == [x.dtype for x in theirs.gradients]
-    if not (
-        same_dtypes
-        and _gradients_close(ours.gradients, theirs.gradients, 2 * _gradient_epsilons(op))
-    ):
+    if differing_gradients(op, ours, theirs):
         aspects.add("gradient")
     return aspects
 
@@ -84,7 +89,7 @@ def has_reference_values(case, outcome):
     """Whether the results are the NumPy reference's, or both raise."""
     try:
         expected = _reference(case, _wide_floats(case))
-    except (IndexError, ValueError):
+    except (IndexError, ValueError, OverflowError):
         return bool(outcome.error)
     return not outcome.error and _values_close(
         case.op, outcome.results, expected, case.op.tolerance
@@ -113,4 +118,5 @@ def has_reference_gradients(case, outcome):
             if x.dtype.kind == "c":
                 expected[which][at] += slope(which, at, 1j * step)
     # The floor is the error of the differences themselves.
-    return _gradients_close(outcome.gradients, expected, _gradient_epsilons(case.op), floor=1e-7)
+    pairs = zip(outcome.gradients, expected, strict=True)
+    return all(_gradient_close(case.op, *pair, floor=1e-7) for pair in pairs)

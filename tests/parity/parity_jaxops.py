@@ -29,3 +29,7 @@ def jaxops_outcome(case):
         return Outcome(*jax.tree.map(np.asarray, found))
     except (IndexError, ValueError, TypeError, OverflowError) as error:
         return Outcome(error=f"{type(error).__name__}: {error}")
+    except jax.errors.JaxRuntimeError as error:
+        if f"Error: {op.name}: " not in str(error):  # else it is one of the op's run-time checks
+            raise
+        return Outcome(error=str(error))

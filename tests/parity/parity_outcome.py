@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import jax.numpy as jnp
 import numpy as np
 
+from jaxops import linalg
+
 
 @dataclass
 class Outcome:
@@ -39,3 +41,12 @@ def cotangents(results, seed):
             np.asarray(real + 1j * imag if result.dtype.kind == "c" else real, result.dtype)
         )
     return drawn
+
+
+def function_of(library, name):
+    """The op `name` of jaxops or Paddle, from whichever module has it."""
+    if name in linalg.__all__:
+        return getattr(library.linalg, name)
+    if hasattr(library, name):
+        return getattr(library, name)
+    return getattr(library.geometric if "segment" in name else library.nn.functional, name)

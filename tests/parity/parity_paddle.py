@@ -45,3 +45,10 @@ class Paddle:
         self.close()
         printed = self._log.read_text(errors="replace")[-2000:]
         raise RuntimeError(f"Paddle did not answer; is the paddle extra installed?\n{printed}")
+
+
+def answers_of(program, folder):
+    """What `program` pickles into the file that it is given."""
+    file = folder / "answers"
+    subprocess.run([sys.executable, program, file], check=True, timeout=REPLY_SECONDS)
+    return pickle.loads(file.read_bytes())

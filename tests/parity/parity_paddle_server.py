@@ -3,6 +3,8 @@
 Each call runs in a fork, so that one which corrupts memory cannot change a later one.
 """
 
+import contextlib
+import gc
 import os
 import pickle
 import signal
@@ -12,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 import paddle
 from parity_outcome import Outcome, as_list, cotangents, is_float
+from parity_spellings import spelling
 
-from jaxops import linalg, registry
+from jaxops import registry
 from jaxops.registry.record import Call
 
 
@@ -28,71 +31,58 @@ def to_array(tensor):
     return array.view(jnp.bfloat16) if tensor.dtype == paddle.bfloat16 else array
 
 
-def set_value(x, index, value):
-    result = x.clone()
-    result[index] = value
-    return result
-
-
-def arange(*args, size=None, **kwargs):
-    return paddle.arange(*args, **kwargs)
-
-
-def spelling(name):
-    own = {"set_value": set_value, "arange": arange}
-    return own.get(name) or getattr(paddle.linalg if name in linalg.__all__ else paddle, name)
-
-
 def run(name, call, seed, with_gradients):
+    """Yields the results and then, if asked, the gradients."""
     op = registry.find(name)
     tensors = [to_tensor(x) for x in call.operands]
     inputs = [tensor for tensor, x in zip(tensors, call.operands, strict=True) if is_float(x)]
     for tensor in inputs:
         tensor.stop_gradient = not with_gradients
     result = call.bind(spelling(name))(*tensors)
+    yield [to_array(x) for x in as_list(result)]
     if not with_gradients:
-        return [to_array(x) for x in as_list(result)]
+        return
     outputs = as_list(op.invariants(result))
     weights = [
         to_tensor(np.asarray(x.conj(), x.dtype))
         for x in cotangents(list(map(to_array, outputs)), seed)
     ]
     found = paddle.grad(outputs, inputs, weights, allow_unused=True)
-    if any(x is None for x in found):
-        raise ValueError("an operand got no gradient")
-    return [np.asarray(x.conj(), x.dtype) for x in map(to_array, found)]
+    found = [paddle.zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True)]
+    yield [np.asarray(x.conj(), x.dtype) for x in map(to_array, found)]
 
 
-def in_a_fork(seconds, function, *args):
-    """The result of `function` and "", or no arrays and what went wrong."""
+def in_a_fork(seconds, steps):
+    """What the generator `steps` yields, and what stopped it early or ""."""
     reader, writer = os.pipe()
     if (child := os.fork()) == 0:
         try:
             signal.alarm(seconds)
-            try:
-                answer = function(*args), ""
-            except Exception as error:
-                answer = [], f"{type(error).__name__}: {error}"
             with open(writer, "wb") as pipe:
-                pickle.dump(answer, pipe)
+                try:
+                    for arrays in steps:
+                        pickle.dump(arrays, pipe)
+                        pipe.flush()
+                except Exception as error:
+                    pickle.dump(f"{type(error).__name__}: {error}", pipe)
             os._exit(0)
         finally:
             os._exit(1)
     os.close(writer)
-    with open(reader, "rb") as pipe:
-        sent = pipe.read()
+    sent = []
+    with open(reader, "rb") as pipe, contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            sent.append(pickle.load(pipe))
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if code == 0:
-        return pickle.loads(sent)
-    return [], "hang" if code == -signal.SIGALRM else f"crash with status {code}"
+    error = sent.pop() if sent and isinstance(sent[-1], str) else ""
+    if code:
+        error = "hang" if code == -signal.SIGALRM else f"crash with status {code}"
+    return sent, error
 
 
 def answer(name, args, kwargs, seed, with_gradients, seconds):
-    call, outcome = Call(*args, **kwargs), Outcome()
-    outcome.results, outcome.error = in_a_fork(seconds, run, name, call, seed, False)
-    if with_gradients and not outcome.error:
-        outcome.gradients, outcome.gradient_error = in_a_fork(seconds, run, name, call, seed, True)
-    return outcome
+    sent, error = in_a_fork(seconds, run(name, Call(*args, **kwargs), seed, with_gradients))
+    return Outcome(*sent, gradient_error=error) if sent else Outcome(error=error)
 
 
 def main():
@@ -100,6 +90,8 @@ def main():
     os.dup2(2, 1)  # Paddle prints
     paddle.disable_signal_handler()
     paddle.set_device("cpu")
+    list(run("sin", Call(np.ones(2)), 0, True))  # so that no fork repeats Paddle's lazy set-up
+    gc.freeze()  # a collection in a fork would copy every page that holds an object
     reply = paddle.__version__
     while True:
         pickle.dump(reply, replies)

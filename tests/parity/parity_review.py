@@ -3,7 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from parity_compare import differing_aspects, has_reference_gradients, has_reference_values
+from parity_compare import (
+    differing_aspects,
+    differing_gradients,
+    has_reference_gradients,
+    has_reference_values,
+)
 from parity_differences import DIFFERENCES
 from parity_jaxops import jaxops_outcome
 
@@ -24,7 +29,7 @@ def _faults(case, ours, aspects, explained):
     if aspects and not has_reference_values(case, ours):
         yield "differs from Paddle and from the reference"
     elif (
-        aspects & {"gradient", "error"}
+        aspects & {"gradient", "error", "shape"}
         and ours.gradients
         and not has_reference_gradients(case, ours)
     ):
@@ -36,7 +41,8 @@ def review(cases, paddle):
     for case in cases:
         ours, theirs = jaxops_outcome(case), paddle.outcome(case)
         aspects = differing_aspects(case.op, ours, theirs)
-        explained = {d: some for d in DIFFERENCES if (some := d.explains(case, aspects))}
+        gradients = differing_gradients(case.op, ours, theirs)
+        explained = {d: some for d in DIFFERENCES if (some := d.explains(case, aspects, gradients))}
         found.occurred.update(difference.name for difference in explained)
         for fault in _faults(case, ours, aspects, explained):
             found.faults.append(f"{case} {fault}\n  jaxops: {ours}\n  Paddle: {theirs}")

@@ -20,7 +20,7 @@ from jaxops.registry.record import Call
 
 pytestmark = pytest.mark.peers
 
-LEAST_COMPARED = 1000  # random calls to which both libraries give a result
+LEAST_COMPARED = 1600  # random calls to which both libraries give a result
 
 
 @pytest.fixture(scope="module")

@@ -1,19 +1,11 @@
-"""docs/porting.md agrees with the registry and with the differential suite. Needs no Paddle."""
+"""The porting pages agree with the registry and with the differential suite. Needs no Paddle."""
 
 import re
-from pathlib import Path
 
 from parity_differences import DIFFERENCES
+from parity_pages import DELIBERATE, PORTING, rows
 
 from jaxops import registry
-
-PAGE = (Path(__file__).parents[2] / "docs" / "porting.md").read_text(encoding="utf-8")
-FAMILIES, DELIBERATE = PAGE.split("## Deliberate differences from Paddle")
-
-
-def _rows(text):
-    lines = [line for line in text.splitlines() if line.startswith("| ")]
-    return [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
 
 
 def _ops(cell):
@@ -22,14 +14,15 @@ def _ops(cell):
 
 
 def test_the_table_of_differences_matches_the_predicates_one_to_one():
-    _, *rows = _rows(DELIBERATE)
-    assert [(name, _ops(ops)) for name, ops, *_ in rows] == [
+    listed = [row for row in rows(DELIBERATE) if row[0] != "Difference"]
+    assert [(name, _ops(ops)) for name, ops, *_ in listed] == [
         (d.name, set(d.ops.split())) for d in DIFFERENCES
     ]
-    assert len({name for name, *_ in rows}) == len(rows)
-    assert all(len(row) == 5 and all(row) for row in rows)
+    assert len({name for name, *_ in listed}) == len(listed)
+    assert all(len(row) == 5 and all(row) for row in listed)
 
 
 def test_every_op_has_a_row():
-    spelled = " ".join(row[0] for row in _rows(FAMILIES))
+    families = PORTING.split("## Keywords and argument orders")[1]
+    spelled = " ".join(row[0] for row in rows(families))
     assert set(registry.OPS) <= set(re.findall(r"`(\w+)", spelled))

@@ -5,14 +5,13 @@ Run as a program, this file asks Paddle which spellings it accepts, and pickles 
 
 import inspect
 import pickle
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from parity_outcome import as_list
-from parity_paddle import REPLY_SECONDS
+from parity_outcome import as_list, function_of
+from parity_paddle import answers_of
 
 import jaxops
 from jaxops import registry
@@ -26,20 +25,38 @@ VALUES = {
     **{"x": X, "arr": X, "y": X.T, "index": INDEX, "indices": WHOLE, "values": X.T, "axis": 1},
     **{"repeats": 2, "shape": [3, 2, 2], "start": 1, "end": 5, "stop": 5, "num": 3, "offset": 1},
     **{"value": X[:, :1], "axes": [1], "starts": [0], "ends": [1], "strides": [1]},
+    **{"updates": X[:1], "mask": WHOLE > 0, "data": X, "segment_ids": np.array([0, 2])},
 }
 OWN_VALUES = {
     "bitwise": {"x": WHOLE, "y": WHOLE.T},
     "index_put": {"indices": (INDEX,), "value": X[:1]},
     "put_along_axis": {"indices": np.array([[1, 0], [0, 1]])},
+    "bincount": {"x": WHOLE[0], "weights": X[0], "minlength": 3},
+    "cross_entropy": {"input": X, "label": WHOLE[0], "weight": X[0], "axis": 0},
+    "embedding": {"x": WHOLE, "weight": X, "padding_idx": 0},
+    "index_fill": {"value": 7.0},
+    "index_sample": {"index": WHOLE},
+    "masked_fill": {"value": 7.0},
+    "masked_scatter": {"value": X.T},
+    "nonzero": {"x": WHOLE},
+    "one_hot": {"x": WHOLE, "num_classes": 3},
+    "scatter": {"overwrite": False},
+    "scatter_nd": {"index": INDEX[None], "shape": [3, 2]},
+    "scatter_nd_add": {"index": INDEX[None]},
+}
+# PyTorch's forms, which Paddle's signatures do not show.
+OTHER_FORMS = {
+    "gather": [{"input": X, "dim": 1, "index": WHOLE}],
+    "scatter": [
+        {"input": X, "dim": 1, "index": WHOLE[:, :1], "src": X[:, 1:], "reduce": "add"},
+        {"input": X, "dim": 1, "index": WHOLE[:, :1], "value": 7.0},
+    ],
 }
 # Ops that are bound in C++ declare their aliases nowhere, so each of these is tried everywhere.
-KEYWORDS = "input other dim dims source src size end steps A B diagonal keepdims".split()  # noqa: SIM905
+KEYWORDS = "input other dim dims source src size end steps A B diagonal keepdims target".split()  # noqa: SIM905
 REFUSED = {"out": X, "device": "cpu", "requires_grad": True, "pin_memory": True}
-OPS = [name for name in (*registry.OPS, *registry.ALIASES) if name != "set_value"]  # a method there
-
-
-def function_of(library, name):
-    return getattr(library.linalg if name in jaxops.linalg.__all__ else library, name)
+NOT_FUNCTIONS_IN_PADDLE = ("get_value", "segment_softmax", "set_value")
+OPS = [name for name in (*registry.OPS, *registry.ALIASES) if name not in NOT_FUNCTIONS_IN_PADDLE]
 
 
 def spellings(name, parameters):
@@ -59,8 +76,13 @@ def spellings(name, parameters):
         first, *rest = (value for key, value in base.items() if key != "axis")
         if isinstance(rest[0], np.ndarray):
             yield "axis second", (first, base["axis"], *rest), {}
-    if "shape" in base:
+    if {"x", "shape"} <= base.keys():
         yield "sizes one by one", (base["x"], *base["shape"]), {}
+    for form in OTHER_FORMS.get(name, ()):
+        items = list(form.items())
+        for cut in range(len(items) + 1):
+            args = [value for _, value in items[:cut]]
+            yield f"{cut} in order up to {items[-1][0]}", args, dict(items[cut:])
 
 
 def paddles_answers():
@@ -86,9 +108,7 @@ def paddles_answers():
 
 @pytest.fixture(scope="module")
 def answers(tmp_path_factory):
-    file = tmp_path_factory.mktemp("paddle") / "answers"
-    subprocess.run([sys.executable, __file__, file], check=True, timeout=REPLY_SECONDS)
-    return pickle.loads(file.read_bytes())
+    return answers_of(__file__, tmp_path_factory.mktemp("paddle"))
 
 
 @pytest.mark.parametrize("name", OPS)
@@ -100,6 +120,7 @@ def test_a_call_that_paddle_accepts_gives_its_result(name, answers):
         if name == "svd":  # the vectors' signs are free
             found, expected = map(np.abs, found), map(np.abs, expected)
         for ours, theirs in zip(found, expected, strict=True):
+            assert ours.shape == theirs.shape, label
             np.testing.assert_allclose(ours, theirs, 1e-5, err_msg=label)
 
 
@@ -117,6 +138,9 @@ def test_the_search_finds_aliases_and_orders(answers):
     assert {"input for x", "dim for axis"} <= answers["amax"][1].keys()
     assert {"source for value", "axis second"} <= answers["index_add"][1].keys()
     assert {"size for shape", "sizes one by one"} <= answers["expand"][1].keys()
+    assert {"target for label"} <= answers["cross_entropy"][1].keys()
+    assert {"0 in order up to index", "3 in order up to index"} <= answers["gather"][1].keys()
+    assert {"5 in order up to reduce", "0 in order up to value"} <= answers["scatter"][1].keys()
 
 
 if __name__ == "__main__":
