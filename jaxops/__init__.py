@@ -26,7 +26,13 @@ from jaxops._ops.logic import (
     logical_or,
     logical_xor,
 )
+from jaxops._ops.order.quantiles import median, quantile
+from jaxops._ops.order.ranks import kthvalue, topk
+from jaxops._ops.order.search import searchsorted
+from jaxops._ops.order.sorting import argsort, sort
+from jaxops._ops.products import logsumexp, prod
 from jaxops._ops.reductions import amax, amin, max, min, std, var
+from jaxops._ops.scans import cummax, cummin, cumprod, cumsum, logcumsumexp
 from jaxops._ops.segments import (
     bincount,
     segment_max,
@@ -43,6 +49,7 @@ __all__ = [
     "amax",
     "amin",
     "arange",
+    "argsort",
     "bincount",
     "bitwise_and",
     "bitwise_not",
@@ -51,6 +58,10 @@ __all__ = [
     "broadcast_to",
     "cos",
     "cross_entropy",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumsum",
     "diag",
     "embedding",
     "expand",
@@ -64,26 +75,33 @@ __all__ = [
     "index_sample",
     "index_select",
     "inverse",
+    "kthvalue",
     "linalg",
     "linspace",
+    "logcumsumexp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logsumexp",
     "masked_fill",
     "masked_scatter",
     "masked_select",
     "max",
+    "median",
     "min",
     "nonzero",
     "one_hot",
+    "prod",
     "put_along_axis",
+    "quantile",
     "repeat_interleave",
     "rsqrt",
     "runtime_checks",
     "scatter",
     "scatter_nd",
     "scatter_nd_add",
+    "searchsorted",
     "segment_max",
     "segment_mean",
     "segment_min",
@@ -93,8 +111,10 @@ __all__ = [
     "set_value",
     "sin",
     "slice_scatter",
+    "sort",
     "std",
     "supported_dtypes",
     "take_along_axis",
+    "topk",
     "var",
 ]

@@ -54,6 +54,8 @@ FAMILIES: dict[str, tuple[str, Sequence[str]]] = {
     "indexing": ("gather, scatter, masks, embedding", _names(get_value, lookups, masks, updates)),
     "segments": ("segments, bincount", _names(registry.segments)),
     "losses": ("cross_entropy", _names(registry.cross_entropy)),
+    "order": ("sorting, selection, search", _names(registry.order)),
+    "scans": ("scans, logsumexp, prod", _names(registry.scans)),
     "linalg": ("linear algebra", linalg.__all__),
     "steps": ("whole steps", tuple(STEPS)),
     "elementwise": ("elementwise, reductions, creation, layout", _ALL),

@@ -7,10 +7,10 @@ from typing import Any
 
 from grads._core.kernel import FORCED, Target
 from grads._kernels.reference.dispatch import Dispatch
-from grads._kernels.select import indexing, linalg, losses, masks, numeric, segments
+from grads._kernels.select import indexing, linalg, losses, masks, numeric, order, scans, segments
 from grads._kernels.select.choices import Composite, Tuned
 
-_FAMILIES = (indexing, linalg, losses, masks, numeric, segments)
+_FAMILIES = (indexing, linalg, losses, masks, numeric, order, scans, segments)
 TABLE = {kernel: choices for family in _FAMILIES for kernel, choices in family.TABLE.items()}
 
 _offers: ContextVar[set[tuple[str, str]] | None] = ContextVar("jaxops_offers", default=None)

@@ -1,0 +1,4 @@
+"""To be written."""
+
+median = None
+quantile = None

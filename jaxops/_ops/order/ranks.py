@@ -1,0 +1,4 @@
+"""To be written."""
+
+kthvalue = None
+topk = None

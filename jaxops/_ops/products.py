@@ -1,0 +1,4 @@
+"""To be written."""
+
+logsumexp = None
+prod = None

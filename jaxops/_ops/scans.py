@@ -1,0 +1,7 @@
+"""To be written."""
+
+cummax = None
+cummin = None
+cumprod = None
+cumsum = None
+logcumsumexp = None
