@@ -27,9 +27,8 @@ from jaxops._ops.logic import (
     logical_xor,
 )
 from jaxops._ops.order.quantiles import median, quantile
-from jaxops._ops.order.ranks import kthvalue, topk
 from jaxops._ops.order.search import searchsorted
-from jaxops._ops.order.sorting import argsort, sort
+from jaxops._ops.order.sorting import argsort, kthvalue, sort, topk
 from jaxops._ops.products import logsumexp, prod
 from jaxops._ops.reductions import amax, amin, max, min, std, var
 from jaxops._ops.scans import cummax, cummin, cumprod, cumsum, logcumsumexp

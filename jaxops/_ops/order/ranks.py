@@ -1,4 +1,0 @@
-"""To be written."""
-
-kthvalue = None
-topk = None
