@@ -19,7 +19,6 @@ from jaxops.registry.record import Workload
 _JAX = {
     "softmax": jax.nn.softmax,
     "log_softmax": jax.nn.log_softmax,
-    "logsumexp": jax.nn.logsumexp,
     "relu": jax.nn.relu,
     "zeros_like": jnp.zeros_like,
 }
@@ -29,6 +28,9 @@ _JNP = SimpleNamespace(
     index_select=lambda x, index: x[index],
     index_add=lambda x, index, axis, value: x.at[index].add(value),
     repeat_interleave=jnp.repeat,
+    logsumexp=jax.nn.logsumexp,
+    topk=jax.lax.top_k,
+    argsort=jnp.argsort,
     linalg=jnp.linalg,
 )
 _JAXOPS = SimpleNamespace(**_JAX, **{name: getattr(jaxops, name) for name in jaxops.__all__})
@@ -56,14 +58,13 @@ def _built_in_cross_entropy(library: Any, logits: Any, labels: Any) -> Any:
 
 
 def _routing(draw: Draw, tokens: int, width: int, experts: int) -> tuple[np.ndarray, ...]:
-    logits = draw.values(tokens, experts)
-    chosen = np.argsort(-logits.astype("float32"))[:, :2].astype("int32")
-    by_expert = np.argsort(chosen, axis=None, kind="stable").astype("int32")
-    return draw.values(tokens, width), logits, chosen, by_expert
+    return draw.values(tokens, width), draw.values(tokens, experts)
 
 
-def _route_and_combine(ops: Any, x: Any, logits: Any, chosen: Any, by_expert: Any) -> Any:
-    gates = ops.softmax(ops.take_along_axis(logits, chosen, 1), -1).reshape([-1, 1])
+def _route_and_combine(ops: Any, x: Any, logits: Any) -> Any:
+    scores, chosen = ops.topk(logits, 2)
+    gates = ops.softmax(scores, -1).reshape([-1, 1])
+    by_expert = ops.argsort(chosen.reshape([-1]), stable=True)
     tokens = by_expert // 2
     outputs = ops.relu(ops.index_select(x, tokens)) * ops.index_select(gates, by_expert)
     return ops.index_add(ops.zeros_like(x), tokens, 0, outputs)
