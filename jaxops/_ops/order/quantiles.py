@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from grads._core.bounded_jit import bounded_jit
 from grads._core.points import along, positions_along
-from grads._core.precision import widen, widened_dtype
+from grads._core.precision import widen
 from grads._rules.order import interpolate, ranked_positions, values_at
 from jaxops import _dtypes
 from jaxops._checks.arrays import ArrayInput, as_array, as_index
@@ -21,17 +21,10 @@ from jaxops._checks.runtime import Checks, index_policy, is_on_host
 from jaxops._checks.shapes import require_sane_size
 from jaxops._checks.sharding import with_result_sharding
 from jaxops._checks.signature import Arguments, Keywords, public_op
+from jaxops._ops.order.places import Places, places_of
 from jaxops._ops.order.sorting import Picked, as_indices, spec_without
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "nearest", "midpoint")
-_DIGIT = 2**12  # float32 holds the product of two such digits exactly
-
-
-class _Places(NamedTuple):
-    """Where quantiles lie in a sorted row: at `ranks`, or between its first and second half."""
-
-    ranks: Any
-    fractions: Any = None
 
 
 def _lower_for_pytorch(title: str, args: Arguments, kwargs: Keywords) -> Arguments:
@@ -97,7 +90,7 @@ def quantile(
     op = "quantile"
     x, axes = _samples(op, x, () if axis is None else static_ints(op, "axis", axis))
     method = one_of(op, "interpolation", interpolation, _INTERPOLATIONS)
-    shares = as_index(op, "q", q, _dtypes.NUMBER[:-2])
+    shares = as_index(op, "q", q, _dtypes.INTEGER + _dtypes.FLOAT)
     if shares.ndim > 1:
         raise ValueError(f"{op}: q must be a number or a vector, got shape {shares.shape}")
     if is_on_host(shares):
@@ -106,7 +99,7 @@ def quantile(
             raise ValueError(
                 f"{op}: q must be from 0 to 1, got {bad[0]}; divide a percentile by 100"
             )
-        shares = _places(np, shares, _length(x, axes), method)
+        shares = places_of(np, shares, _length(x, axes), method)
     return _quantile(
         index_policy(op, "raise"), shares, x, axes, static_bool(op, "keepdim", keepdim), method
     )
@@ -131,40 +124,7 @@ def _samples(op: str, x: ArrayInput, given: tuple[int, ...]) -> tuple[Array, tup
     return x, axes
 
 
-def _times(xp: Any, q: Any, last: int) -> tuple[Any, Any]:
-    """The whole part and the fraction of `q * last`, which may have more digits than a float."""
-    first, second = xp.floor(q * _DIGIT) / _DIGIT, xp.floor(q * _DIGIT**2) / _DIGIT**2
-    pieces = [float(last // unit % _DIGIT * unit) for unit in (1, _DIGIT, _DIGIT**2)]
-    terms = xp.stack(
-        [a * b for a in (first, second - first, q - second) for b in pieces if b] or [0 * q]
-    )
-    fraction = (terms - xp.floor(terms)).sum(0)
-    whole = xp.floor(terms).astype("int32").sum(0) + xp.floor(fraction).astype("int32")
-    return whole.astype("int32"), fraction - xp.floor(fraction)
-
-
-def _places(xp: Any, q: Any, length: int, method: str) -> _Places:
-    """`xp` is NumPy for a `q` on the host, which keeps all its digits there."""
-    q = q.astype(widened_dtype(_dtypes.inexact_dtype(q.dtype)))
-    rank, fraction = _times(xp, q, length - 1)
-    # A place that misses a sample, or the middle of two, only by the rounding of q is a hit.
-    halves = xp.round(2 * fraction)
-    slack = xp.minimum(np.finfo(q.dtype).eps * q * float(length - 1), 1 / 16)
-    miss = xp.where(abs(fraction - halves / 2) <= slack, fraction - halves / 2, 0)
-    fraction = fraction - (miss if xp is np else lax.stop_gradient(miss))
-    if method in ("lower", "higher", "nearest"):
-        is_nearer = (fraction > 0.5) | ((fraction == 0.5) & (rank % 2 == 1))
-        return _Places(
-            rank + {"lower": fraction == 1, "higher": fraction > 0}.get(method, is_nearer)
-        )
-    if method == "midpoint":
-        fraction = xp.where((fraction > 0) & (fraction < 1), 0.5, xp.round(fraction))
-    is_last = (rank == length - 1) & (length > 1)  # which keeps its slope from the left
-    rank, fraction = rank - is_last, fraction + is_last
-    return _Places(xp.concatenate([rank, xp.minimum(rank + 1, length - 1)]), fraction)
-
-
-def _picked(x: Array, axes: tuple[int, ...], keepdim: bool, places: _Places) -> Picked:
+def _picked(x: Array, axes: tuple[int, ...], keepdim: bool, places: Places) -> Picked:
     """The quantiles along a new first axis, and the positions of their ranks."""
     shape = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdim or a not in axes]
     axis, length = axes[0] if axes else 0, _length(x, axes)
@@ -189,7 +149,7 @@ def _picked(x: Array, axes: tuple[int, ...], keepdim: bool, places: _Places) -> 
 def _median(x: Array, axes: tuple[int, ...], keepdim: bool, is_mean: bool) -> Picked:
     def pick(x: Array) -> Picked:
         method = "linear" if is_mean and _length(x, axes) % 2 == 0 else "lower"
-        places = _places(np, np.array([0.5]), _length(x, axes), method)
+        places = places_of(np, np.array([0.5]), _length(x, axes), method)
         values, indices = _picked(x, axes, keepdim, places)
         return Picked(
             values[0].astype(_dtypes.inexact_dtype(x.dtype) if is_mean else x.dtype), indices[0]
@@ -204,9 +164,9 @@ def _quantile(
 ) -> Array:
     def pick(x: Array, q: Any) -> Array:
         places, valid = q, None
-        if not isinstance(q, _Places):
+        if not isinstance(q, Places):
             is_share = (q >= 0) & (q <= 1)
-            places = _places(jnp, jnp.where(is_share, q, 0).ravel(), _length(x, axes), method)
+            places = places_of(jnp, jnp.where(is_share, q, 0).ravel(), _length(x, axes), method)
             problem = "q must be from 0 to 1; divide a percentile by 100"
             faults, valid = checks.require(
                 (~is_share).sum(dtype="int32"), 0, 0, ValueError, problem
@@ -216,8 +176,5 @@ def _quantile(
         values = values[0] if len(values) == 1 else values
         return checks.finish(values if valid is None else checks.filled(values, valid, None))
 
-    count = (
-        q.size if not isinstance(q, _Places) else q.ranks.size // (1 + (q.fractions is not None))
-    )
-    spec = (*[None] * (count != 1), *spec_without(x, axes, keepdim))
+    spec = (*[None] * (q.size != 1), *spec_without(x, axes, keepdim))
     return with_result_sharding(pick, jax.P(*spec), x, q)

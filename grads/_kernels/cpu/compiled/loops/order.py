@@ -85,7 +85,7 @@ def _in_sample(rank: int, length: int, size: int, deviations: int) -> int:
 def _sift(
     plan: Any, x: Any, origin: int, bounds: Any, low: int, high: int, block: Any, into: Any
 ) -> tuple[int, int]:
-    """List the elements whose keys are in [low, high]. Gives how many are below, and how many in."""
+    """List the elements whose keys are in [low, high]. Counts those below, and those listed."""
     (first, end), (keys, places, start) = bounds, into
     below, to = 0, start
     for at in range(first, end, BLOCK):
