@@ -27,7 +27,7 @@ class ExpSum(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _SumExponentials(Reduction):
+class SumExponentials(Reduction):
     makes_nan = False  # an ignored row may hold anything
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
@@ -66,7 +66,7 @@ def cross_entropy(x: Array, label: Array, counts: Array, axis: int, smoothing: f
 
     `label` holds a valid class for each row, or probabilities, which are smoothed already.
     """
-    peak, tail = _SumExponentials((axis,))(lax.stop_gradient(x))
+    peak, tail = SumExponentials((axis,))(lax.stop_gradient(x))
     sums = ExpSum(jnp.where(counts, peak, 0), jnp.where(counts, tail, 0))
     if label.dtype.kind == "i":
         return _with_class(axis, smoothing, x, jnp.where(counts, label, -1), sums)

@@ -8,15 +8,24 @@ import numpy as np
 from llvmlite import ir
 from numba.core.cgutils import get_or_insert_function
 
-from grads._kernels.cpu.compiled.loops.memory import I32
+from grads._kernels.cpu.compiled.loops.memory import I32, I64
 
 _LOG_2 = 0.693359375, -2.121944400546905827679e-4  # so short a head has exact multiples
+_FRACTION, _BIAS = 52, 1023  # of float64: the bits of its fraction, and the bias of its exponent
 
 
 def _operator(method: str, *leading: str, **options: Any) -> Any:
     def apply(self: "Vector", other: Any) -> "Vector":
         emit = getattr(self.builder, method)
         return Vector(self.builder, emit(*leading, self.value, self.like(other), **options))
+
+    return apply
+
+
+def _either(on_floats: Any, on_integers: Any) -> Any:
+    def apply(self: "Vector", other: Any) -> "Vector":
+        is_integer = isinstance(self.value.type.element, ir.IntType)
+        return (on_integers if is_integer else on_floats)(self, other)
 
     return apply
 
@@ -31,13 +40,15 @@ class Vector:
     def __init__(self, builder: Any, value: Any) -> None:
         self.builder, self.value = builder, value
 
-    __add__ = _operator("fadd", flags=["contract"])
+    __add__ = _either(_operator("fadd", flags=["contract"]), _operator("add"))
     __sub__ = _operator("fsub", flags=["contract"])
     __mul__ = _operator("fmul", flags=["contract"])
     __truediv__ = _operator("fdiv")
     __or__, __and__ = _operator("or_"), _operator("and_")
     __lt__, __gt__ = _operator("fcmp_ordered", "<"), _operator("fcmp_ordered", ">")
-    __eq__, __ne__ = _operator("fcmp_ordered", "=="), _operator("fcmp_unordered", "!=")
+    __ge__ = _either(_operator("fcmp_ordered", ">="), _operator("icmp_signed", ">="))
+    __eq__ = _either(_operator("fcmp_ordered", "=="), _operator("icmp_signed", "=="))
+    __ne__ = _either(_operator("fcmp_unordered", "!="), _operator("icmp_signed", "!="))
 
     def like(self, other: Any) -> Any:
         """The value of `other`, or this kind of vector full of a number."""
@@ -87,3 +98,31 @@ class Vector:
         )
         result = series * Vector(builder, builder.bitcast(scale, kind))
         return (self < math.log(limits.tiny)).where(0.0, result)  # XLA flushes subnormals too
+
+    def frexp(self) -> tuple["Vector", "Vector"]:
+        """Of float64: the mantissa and exponent that `ScaledFloat.of` gives, both as floats."""
+        builder, kind = self.builder, self.value.type
+        words = ir.VectorType(I64, kind.count)
+
+        def word(field: int) -> Any:
+            return words([field << _FRACTION] * kind.count)
+
+        field = builder.and_(builder.bitcast(self.value, words), word(2 * _BIAS + 1))
+        most = word(2 * _BIAS - 1)
+        field = builder.select(builder.icmp_signed("<", field, most), field, most)
+        scale = Vector(builder, builder.bitcast(builder.sub(word(2 * _BIAS), field), kind))
+        biased = builder.lshr(field, words([_FRACTION] * kind.count))
+        shifted = Vector(
+            builder, builder.bitcast(builder.or_(biased, word(_BIAS + _FRACTION)), kind)
+        )
+        return self * scale, shifted - (2.0**_FRACTION + _BIAS)
+
+    def ldexp(self, exponent: "Vector") -> "Vector":
+        """Of float64: times 2**exponent, or the normal power of two that is nearest."""
+        builder, kind = self.builder, self.value.type
+        exponent = (exponent > 1 - _BIAS).where(exponent, 1 - _BIAS)
+        exponent = (exponent < _BIAS - 1).where(exponent, _BIAS - 1)
+        words = ir.VectorType(I64, kind.count)
+        biased = builder.bitcast((exponent + (2.0**_FRACTION + _BIAS)).value, words)
+        scale = builder.shl(biased, words([_FRACTION] * kind.count))
+        return self * Vector(builder, builder.bitcast(scale, kind))
