@@ -133,8 +133,10 @@ def _layouts(
         def operands(draw: Draw, *sizes: int) -> list[np.ndarray]:
             return [draw.values(*(sizes if axis else sizes[::-1]))]
 
-        given = [lambda *args, spelling=spelling: spelling(*args, axis) for spelling in spellings]
-        return Workload(title + layout, sizes, operands, *given)
+        ours, in_jnp, torch, paddle = (
+            lambda *args, spelling=spelling: spelling(*args, axis) for spelling in spellings
+        )
+        return Workload(title + layout, sizes, operands, ours, in_jnp, torch, paddle)
 
     if len(sizes) == 1:
         return (along(-1, "one row of {}"),)
@@ -199,8 +201,10 @@ def _quantiles(*sizes: int) -> tuple[Workload, ...]:
 
 
 def _search(title: str, sizes: tuple[int, ...], operands: Any, in_jnp: Any) -> Workload:
-    peers = [lambda peer, sequence, values: peer.searchsorted(sequence, values)] * 2
-    return Workload(title, sizes, operands, jaxops.searchsorted, in_jnp, *peers)
+    def in_peer(peer: Any, sequence: Any, values: Any) -> Any:
+        return peer.searchsorted(sequence, values)
+
+    return Workload(title, sizes, operands, jaxops.searchsorted, in_jnp, in_peer, in_peer)
 
 
 def _ascending(draw: Draw, *shape: int) -> np.ndarray:
@@ -274,7 +278,7 @@ OPS = (
         large_samples=_large(((4, 1000), _DECILES, 1)),
         errors=(
             ErrorCase(Call(_X, 50), ValueError, "q must be from 0 to 1"),
-            ErrorCase(Call(_X, np.float32([0.5, np.nan])), ValueError, "q must be from 0 to 1"),
+            ErrorCase(Call(_X, np.array([0.5, np.nan])), ValueError, "q must be from 0 to 1"),
             ErrorCase(Call(_X, [[0.5]]), ValueError, "a number or a vector"),
             ErrorCase(Call(_X, 0.5, interpolation="cubic"), ValueError, "interpolation"),
             ErrorCase(Call(_X[:0], 0.5), ValueError, "is empty"),
@@ -291,8 +295,8 @@ OPS = (
         errors=(
             ErrorCase(Call(_X, _X[:1]), ValueError, "differ from values only in the last axis"),
             ErrorCase(Call(_X, _X, side="top"), ValueError, "side must be one of"),
-            ErrorCase(Call(_X[0], _X, sorter=np.int32([0, 1, 3])), IndexError, "sorter holds 3"),
-            ErrorCase(Call(_X[0], _X, sorter=np.int32([0, 1])), ValueError, "sorter must have"),
+            ErrorCase(Call(_X[0], _X, sorter=np.array([0, 1, 3])), IndexError, "sorter holds 3"),
+            ErrorCase(Call(_X[0], _X, sorter=np.array([0, 1])), ValueError, "sorter must have"),
         ),
         workloads=(
             _search(

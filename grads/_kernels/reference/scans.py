@@ -17,7 +17,8 @@ class _Namespace:
     """What a step computes with. It needs no float64, which some devices lack."""
 
     is_wide = False
-    where, full_like, exp = map(staticmethod, (jnp.where, jnp.full_like, jnp.exp))
+    where, exp = staticmethod(jnp.where), staticmethod(jnp.exp)
+    full_like = staticmethod(jnp.full_like)
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype

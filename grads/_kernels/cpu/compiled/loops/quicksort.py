@@ -110,7 +110,7 @@ def _pivot(keys: Any, start: int, size: int) -> tuple[int, int]:
     """
     step = size // 9
     at = start + step // 2
-    pivot = np.int64(
+    pivot: Any = np.int64(
         _middle(
             _middle(keys[at], keys[at + 3 * step], keys[at + 6 * step]),
             _middle(keys[at + step], keys[at + 4 * step], keys[at + 7 * step]),

@@ -1,4 +1,4 @@
-"""A scan's step as functions of lanes. They pass elements and states as the words that hold them."""
+"""A scan's step as functions of lanes. Elements and states travel as the words that hold them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,9 +24,8 @@ def _vector_of(dtype: np.dtype) -> Any:
 
 
 class _Namespace:
-    where, exp, frexp, ldexp = map(
-        staticmethod, (Vector.where, Vector.exp, Vector.frexp, Vector.ldexp)
-    )
+    where, exp = staticmethod(Vector.where), staticmethod(Vector.exp)
+    frexp, ldexp = staticmethod(Vector.frexp), staticmethod(Vector.ldexp)
     max_exponent = -np.finfo("float64").minexp
 
     def __init__(self, is_wide: bool) -> None:
@@ -118,7 +117,7 @@ class StepInLanes:
         """
 
         def emit(context: Any, builder: Any, state: Any, tiles: Any, at: Any, places: Any) -> Any:
-            def row(tile: int) -> tuple[Any, ...]:
+            def row(tile: int) -> tuple[Any, Any, Any, Any, Any]:
                 return context, builder, tiles, builder.add(at, I64(tile * TILE_WORDS)), I64(LANES)
 
             given = [
