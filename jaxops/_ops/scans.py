@@ -16,6 +16,7 @@ from jaxops._checks.arrays import ArrayInput, as_array, as_dtype, as_operand, as
 from jaxops._checks.attributes import canonical_axis, static_int
 from jaxops._checks.sharding import spec_of, with_result_sharding
 from jaxops._checks.signature import public_op
+from jaxops._ops.picked import Picked
 
 
 @public_op(dtypes=_dtypes.ALL)
@@ -33,7 +34,7 @@ def cumsum(x: ArrayInput, axis: int | None = None, dtype: Any = None) -> Array:
     return _cumsum(*cast_later("cumsum", x, dtype, _dtypes.ALL), _axis("cumsum", "axis", axis))
 
 
-@public_op(dtypes=_dtypes.ALL, aliases={"axis": "dim"}, trailing=())
+@public_op(dtypes=_dtypes.ALL, aliases={"axis": "dim"})
 def cumprod(x: ArrayInput, dim: int | None = None, *, dtype: Any = None) -> Array:
     """The running product along `dim`; None flattens `x`.
 
@@ -49,7 +50,7 @@ def cumprod(x: ArrayInput, dim: int | None = None, *, dtype: Any = None) -> Arra
 
 
 @public_op(dtypes=_dtypes.REAL)
-def cummax(x: ArrayInput, axis: int | None = None, dtype: Any = "int64") -> tuple[Array, Array]:
+def cummax(x: ArrayInput, axis: int | None = None, dtype: Any = "int64") -> Picked:
     """The running maximum along `axis`, and where it is; None flattens `x`.
 
     Of equal entries the last is taken, and it gets the whole gradient, which `lax.cummax` would
@@ -63,7 +64,7 @@ def cummax(x: ArrayInput, axis: int | None = None, dtype: Any = "int64") -> tupl
 
 
 @public_op(dtypes=_dtypes.REAL)
-def cummin(x: ArrayInput, axis: int | None = None, dtype: Any = "int64") -> tuple[Array, Array]:
+def cummin(x: ArrayInput, axis: int | None = None, dtype: Any = "int64") -> Picked:
     """The running minimum along `axis`, and where it is, with the rules of `cummax`.
 
     Examples:
@@ -153,12 +154,12 @@ def _cumprod(x: Array, dtype: np.dtype | None, axis: int | None) -> Array:
 
 
 @bounded_jit(0, 2, 3)
-def _extreme(op: str, x: Array, dtype: np.dtype, axis: int | None) -> tuple[Array, Array]:
-    def rule(axis: int, x: Array) -> tuple[Array, Array]:
+def _extreme(op: str, x: Array, dtype: np.dtype, axis: int | None) -> Picked:
+    def rule(axis: int, x: Array) -> Picked:
         if not jax.export.is_symbolic_dim(x.shape[axis]) and x.shape[axis] > 2**31:
             raise ValueError(f"{op}: axis must have at most 2**31 entries; scan it in parts")
         values, indices = scans.RunningExtreme(axis, op == "cummax")(x)
-        return values, indices.astype(dtype)
+        return Picked(values, indices.astype(dtype))
 
     return _scanned(op, rule, as_array(op, "x", x, _dtypes.REAL), axis, "axis")
 

@@ -25,6 +25,11 @@ _EXTREMES = [
     Call(_values(0, 3), 1),
     Call(_ints(2**62, 2**62 + 1)),
 ]
+_UNBOUNDED = np.array([[2.0, np.inf, 7.0], [-np.inf, 1.0, -np.inf]])
+_SORTS = [Call(_TIES, 1), Call(_TIES, 1, True), Call(_WITH_NAN), Call(_values()), Call(_values(0))]
+_SCANS = [Call(_TIES, 1), Call(_WITH_NAN, 1), Call(_values()), Call(_values(0, 3), 0)]
+_ZEROS = np.array([[2.0, 0.0, 3.0], [0.0, 5.0, 0.0]])
+_MASKED = [Call(np.array([[1.0, -np.inf], [-np.inf, -np.inf]]), 1)]
 _MIXED = [Call(np.array([5, -3], "int8"), _ints(300, 6))]
 _UNSORTED, _PAST_A_GAP = _ints(1, 0, 1), _ints(0, 2, 2)
 _SEGMENTS = [
@@ -178,6 +183,19 @@ EDGES = {
     ],
     "linspace": [Call(0, 1, 7), Call(2, 3, 1), Call(-5, 5, 4, "int32")],
     **dict.fromkeys(("max", "min", "amax", "amin"), _EXTREMES),
+    **dict.fromkeys(("sort", "argsort"), _SORTS),
+    "topk": [Call(_TIES, 2), Call(_WITH_NAN, 2), Call(_TIES, 0), Call(_TIES, 4)],
+    "kthvalue": [Call(_TIES, 2), Call(_WITH_NAN, 3), Call(_TIES, 0), Call(_TIES, 4)],
+    "median": [Call(_TIES, 1), Call(_WITH_NAN, 1), Call(_values(2, 0), 1)],
+    "quantile": [Call(_WITH_NAN, 0.5, 1), Call(_UNBOUNDED, 1, 1), Call(_TIES, 1.5)],
+    "searchsorted": [
+        Call(np.array([1.0, 1.0, 3.0]), _TIES, right=True),
+        Call(np.array([1.0, 3.0]), _UNBOUNDED),
+    ],
+    **dict.fromkeys(("cumsum", "cummax", "cummin"), _SCANS),
+    "cumprod": [*_SCANS, Call(_ZEROS, 1)],
+    "prod": [Call(_values()), Call(_values(0, 3), 0), Call(_ZEROS, 1)],
+    **dict.fromkeys(("logcumsumexp", "logsumexp"), _SCANS + _MASKED),
     "std": [Call(np.ones(4)), Call(np.array([1e20, 3e20], "float32"), unbiased=False)],
     "var": [Call(_values(3, 4), 1, correction=2), Call(np.ones(4))],
     **dict.fromkeys(("sin", "cos", "rsqrt"), _FUNCTIONS),

@@ -47,7 +47,8 @@ def run(name, call, seed, with_gradients):
         to_tensor(np.asarray(x.conj(), x.dtype))
         for x in cotangents(list(map(to_array, outputs)), seed)
     ]
-    found = paddle.grad(outputs, inputs, weights, allow_unused=True)
+    pairs = [pair for pair in zip(outputs, weights, strict=True) if is_float(to_array(pair[0]))]
+    found = paddle.grad([y for y, _ in pairs], inputs, [w for _, w in pairs], allow_unused=True)
     found = [paddle.zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True)]
     yield [np.asarray(x.conj(), x.dtype) for x in map(to_array, found)]
 

@@ -26,6 +26,7 @@ VALUES = {
     **{"repeats": 2, "shape": [3, 2, 2], "start": 1, "end": 5, "stop": 5, "num": 3, "offset": 1},
     **{"value": X[:, :1], "axes": [1], "starts": [0], "ends": [1], "strides": [1]},
     **{"updates": X[:1], "mask": WHOLE > 0, "data": X, "segment_ids": np.array([0, 2])},
+    **{"k": 2, "q": 0.25, "dim": 1, "sorted_sequence": np.sort(X)},
 }
 OWN_VALUES = {
     "bitwise": {"x": WHOLE, "y": WHOLE.T},

@@ -22,7 +22,8 @@ from jaxops._checks.shapes import require_sane_size
 from jaxops._checks.sharding import with_result_sharding
 from jaxops._checks.signature import Arguments, Keywords, public_op
 from jaxops._ops.order.places import Places, places_of
-from jaxops._ops.order.sorting import Picked, as_indices, spec_without
+from jaxops._ops.order.sorting import as_indices, spec_without
+from jaxops._ops.picked import Picked
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "nearest", "midpoint")
 

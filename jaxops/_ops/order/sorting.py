@@ -1,7 +1,5 @@
 """sort, argsort, topk and kthvalue."""
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +14,7 @@ from jaxops._checks.attributes import canonical_axis, static_bool, static_int
 from jaxops._checks.shapes import require_sane_size
 from jaxops._checks.sharding import spec_of, with_result_sharding
 from jaxops._checks.signature import public_op
+from jaxops._ops.picked import Picked
 
 # Paddle refuses these too: `values, indices = sort(x, dim=1)` would unpack two rows of values.
 _PYTORCH_KEYWORDS = dict.fromkeys(
@@ -23,13 +22,6 @@ _PYTORCH_KEYWORDS = dict.fromkeys(
     "PyTorch's op of this name also returns indices. Write x and axis for the values; topk with "
     "k = x.shape[axis] gives both",
 )
-
-
-class Picked(NamedTuple):
-    """Elements, and where along the axis they were."""
-
-    values: Array
-    indices: Array
 
 
 @public_op(dtypes=_dtypes.REAL, refuses=_PYTORCH_KEYWORDS)

@@ -1,7 +1,7 @@
 """Which calls may differ from Paddle, and in what. docs/paddle-differences.md says why."""
 
 from jaxops import registry
-from parity_differences import indexing, linalg, losses, numeric, segments, subscripts
+from parity_differences import indexing, linalg, losses, numeric, order, scans, segments, subscripts
 from parity_differences.record import Difference
 
 # Paddle has a kernel for every dtype that the suite can give these.
@@ -15,5 +15,5 @@ _MORE_DTYPES = Difference(
     "kernel",
     lambda c: c.dtype.name not in ("float32", "float64"),
 )
-_FAMILIES = (indexing, subscripts, segments, losses, numeric, linalg)
+_FAMILIES = (indexing, subscripts, segments, losses, order, scans, numeric, linalg)
 DIFFERENCES = (_MORE_DTYPES, *(d for family in _FAMILIES for d in family.DIFFERENCES))

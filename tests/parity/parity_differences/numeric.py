@@ -40,7 +40,12 @@ DIFFERENCES = (
         lambda c: np.unique(c["x"]).size == 1,
         undefined="gradient",
     ),
-    Difference("int64 input", "cos rsqrt sin", "dtype", lambda c: c.dtype == "int64"),
+    Difference(
+        "int64 input",
+        "cos logcumsumexp logsumexp median rsqrt sin",
+        "dtype",
+        lambda c: c.dtype == "int64",
+    ),
     Difference(
         "mixed dtypes",
         "bitwise_and bitwise_or bitwise_xor",
