@@ -26,6 +26,7 @@ from jaxops._ops.logic import (
     logical_or,
     logical_xor,
 )
+from jaxops._ops.norms import normalize
 from jaxops._ops.order.quantiles import median, quantile
 from jaxops._ops.order.search import searchsorted
 from jaxops._ops.order.sorting import argsort, kthvalue, sort, topk
@@ -90,6 +91,7 @@ __all__ = [
     "median",
     "min",
     "nonzero",
+    "normalize",
     "one_hot",
     "prod",
     "put_along_axis",

@@ -147,7 +147,8 @@ def _extended(signature: inspect.Signature, trailing: tuple[str, ...]) -> inspec
     """The signature that `help` shows. Without `**aliases`, jit refuses `static_argnames="dim"`."""
     new = inspect.Parameter
     added = [new(key, new.POSITIONAL_OR_KEYWORD, default=None) for key in trailing]
-    parameters = [*signature.parameters.values(), *added, new("aliases", new.VAR_KEYWORD)]
+    own = [p for p in signature.parameters.values() if p.name not in trailing]
+    parameters = [*own, *added, new("aliases", new.VAR_KEYWORD)]
     return signature.replace(parameters=sorted(parameters, key=lambda p: p.kind))
 
 

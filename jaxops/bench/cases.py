@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxops import linalg, registry
+from jaxops import registry
 from jaxops.bench.steps import STEPS
 from jaxops.registry.draw import Draw
 from jaxops.registry.indexing import get_value, lookups, masks, updates
@@ -33,6 +33,7 @@ VARIANTS = {
     "small": Variant(scale=0.01),
     "large": Variant(scale=10),
     "bfloat16": Variant(dtype="bfloat16"),
+    "float64": Variant(dtype="float64"),
     "vmap": Variant(scale=1 / VMAP_BATCH, call="vmap"),
     "eager": Variant(call="eager"),
     "eager-small": Variant(scale=0.01, call="eager"),
@@ -56,7 +57,7 @@ FAMILIES: dict[str, tuple[str, Sequence[str]]] = {
     "losses": ("cross_entropy", _names(registry.cross_entropy)),
     "order": ("sorting, selection, search", _names(registry.order)),
     "scans": ("scans, logsumexp, prod", _names(registry.scans)),
-    "linalg": ("linear algebra", linalg.__all__),
+    "linalg": ("linear algebra", _names(registry.linalg)),
     "steps": ("whole steps", tuple(STEPS)),
     "elementwise": ("elementwise, reductions, creation, layout", _ALL),
 }
@@ -99,6 +100,10 @@ class Case:
     def call(self) -> str:
         return VARIANTS[self.variant].call
 
+    @property
+    def needs_x64(self) -> bool:
+        return VARIANTS[self.variant].dtype == "float64"
+
     def operands(self) -> list[np.ndarray]:
         draw = Draw(VARIANTS[self.variant].dtype, self.seed)
         if self.call != "vmap":
@@ -108,7 +113,8 @@ class Case:
 
     def result_types(self, operands: Sequence[np.ndarray]) -> list[Any]:
         function = jax.vmap(self.workload.jaxops) if self.call == "vmap" else self.workload.jaxops
-        return jax.tree.leaves(jax.eval_shape(function, *operands))
+        with jax.enable_x64(self.needs_x64):
+            return jax.tree.leaves(jax.eval_shape(function, *operands))
 
 
 def cases(names: Sequence[str], variants: Sequence[str], seed: int) -> Iterator[Case]:

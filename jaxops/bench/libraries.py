@@ -87,7 +87,9 @@ def in_peer(name: str, case: Case, operands: Arrays, cotangents: Arrays) -> Prog
 
     def tensor(x: np.ndarray, needs_grad: bool = False) -> Any:
         # Both take their indices as int64, and neither reads bfloat16 from NumPy.
-        host = x.astype("int64" if x.dtype == "int32" else "float32" if is_float(x) else x.dtype)
+        host = x.astype(
+            "int64" if x.dtype == "int32" else "float32" if x.dtype == "bfloat16" else x.dtype
+        )
         made = peer.tensor(host)
         made = made.to(getattr(peer, x.dtype.name)) if is_float(x) else made
         return made.requires_grad_(needs_grad)

@@ -17,7 +17,7 @@ ROUNDS = 5  # taking turns spreads a slow spell of the machine over all librarie
 SECONDS_PER_ROUND = 0.02
 PATIENCE = 6
 # Of the distance between two fingerprints. Peers sum bfloat16 in bfloat16.
-TOLERANCES = {"float32": 1e-3, "bfloat16": 1e-1}
+TOLERANCES = {"float32": 1e-3, "float64": 1e-3, "bfloat16": 1e-1}
 
 
 def measure(

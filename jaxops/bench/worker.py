@@ -117,6 +117,7 @@ def _answer(function: Callable[..., Measurement], *args: Any) -> Measurement:
 def _prepare(library: str, job: Sequence[Any]) -> Measurement:
     _programs.clear()
     jax.clear_caches()
+    jax.config.update("jax_enable_x64", library != "floor" and job[0].needs_x64)
     program = LIBRARIES[library](*job)
     results = np.concatenate([np.ravel(program.to_numpy(x)) for x in program.run()], dtype="f4")
     _programs.append(program)

@@ -6,12 +6,33 @@ from tabulate import tabulate
 
 from jaxops import _dtypes
 from jaxops._checks.signature import OP_ALIASES, canonical_name, supported_dtypes
-from jaxops.registry import cross_entropy, layout, linalg, numeric, order, ranges, scans, segments
+from jaxops.registry import (
+    cross_entropy,
+    layout,
+    linalg,
+    norms,
+    numeric,
+    order,
+    ranges,
+    scans,
+    segments,
+)
 from jaxops.registry.indexing import along_axis, assign, get_value, lookups, masks, repeat, updates
 from jaxops.registry.record import Op
 
 _INDEXING = (along_axis, assign, get_value, lookups, masks, repeat, updates)
-_FAMILIES = (*_INDEXING, cross_entropy, layout, linalg, numeric, order, ranges, scans, segments)
+_FAMILIES = (
+    *_INDEXING,
+    cross_entropy,
+    layout,
+    linalg,
+    norms,
+    numeric,
+    order,
+    ranges,
+    scans,
+    segments,
+)
 OPS = {
     op.name: op for op in sorted((op for f in _FAMILIES for op in f.OPS), key=lambda op: op.name)
 }

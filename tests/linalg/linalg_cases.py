@@ -1,13 +1,17 @@
 """Matrices and measures that the linear algebra tests share."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
 
+from grads._kernels.cpu.compiled import linalg as lanes
 from grads._kernels.select.linalg import FEWEST_VECTORISED
 
 MANY = FEWEST_VECTORISED
-FEW = MANY - 1
+FEW = 1  # too few for lanes beyond 4×4
+LONGEST_SIDE = lanes.LONGEST_SIDE
 
 
 def slow(*values):
@@ -60,9 +64,51 @@ def hard_matrices(count, m, n, dtype):
     return {kind: matrices.astype(dtype) for kind, matrices in kinds.items()}
 
 
+def with_eigenvalues(w, count, n, dtype="float32"):
+    q = widest(with_singular_values(1, count, n, n, np.promote_types(dtype, "f8")))
+    a = (q * w) @ q.mT.conj()
+    return (a / 2 + a.mT.conj() / 2).astype(dtype)
+
+
+def hard_hermitian_matrices(count, n, dtype, definite=False):
+    eps, big = np.finfo(dtype).eps, 1e30 if np.finfo(dtype).bits == 32 else 1e300
+    signs = 1 if definite else (-1) ** np.arange(n)
+    spectra = {
+        "spread": np.linspace(1, 2, n),
+        "graded": np.geomspace(1, 100 * eps, n),
+        "clustered": 1 + eps * np.arange(n),
+        "two clusters": np.where(np.arange(n) < n / 2, 1, 100 * eps),
+        "huge": np.linspace(1, 2, n) * big,
+        "tiny": np.linspace(1, 2, n) / big,
+    }
+    kinds = {kind: with_eigenvalues(w * signs, count, n, dtype) for kind, w in spectra.items()}
+    scale = np.geomspace(big**0.25, big**-0.25, n)
+    kinds["scaled"] = (kinds["spread"] * np.outer(scale, scale)).astype(dtype)
+    if not definite:
+        kinds["rank one"] = np.ones((count, n, n), dtype)
+        kinds["hollow"] = kinds["rank one"] - np.eye(n, dtype=dtype)
+    return kinds
+
+
 def size(x):
     """The largest row sum of each matrix."""
     return abs(widest(x)).sum(-1).max(-1)
+
+
+def assert_rivals(kind, residual, ours, lapacks):
+    allowed = 4 * max(residual(*lapacks).max(), np.finfo(ours[0].dtype).eps)
+    assert residual(*ours).max() <= allowed, kind
+
+
+@partial(jax.jit, static_argnums=0)
+def one_at_a_time(function, *args):
+    return jax.lax.map(lambda one: function(*one), args)
+
+
+def by_lapack(function, *args):
+    """Through jax.numpy, because NumPy would compute float32 in double precision."""
+    with precision(args[0].dtype):
+        return jax.device_get(one_at_a_time(function, *args))
 
 
 def cofactors(a):

@@ -1,71 +1,59 @@
 """Residuals within 4 times LAPACK's, or 4 eps, on both sides of every crossover."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from linalg_cases import FEW, MANY, hard_matrices, normal, precision, size, slow, widest
-
-from grads._kernels.select.linalg import (
-    LARGEST_ALWAYS_SCALED,
-    LARGEST_EXPANDED,
-    LARGEST_LOOPED,
-    LARGEST_SOLVED,
-    LARGEST_UNROLLED,
-    LONGEST_JACOBI,
-    MOST_JACOBI_BYTES,
-    MOST_LOOPED_COLUMNS,
+from linalg_cases import (
+    FEW,
+    LONGEST_SIDE,
+    MANY,
+    assert_rivals,
+    by_lapack,
+    hard_matrices,
+    normal,
+    precision,
+    size,
+    slow,
+    widest,
 )
-from jaxops import linalg
+
+from grads._kernels.select.linalg import LARGEST_ALWAYS_SCALED, LARGEST_EXPANDED, LARGEST_SOLVED
+from jaxops import implementation, linalg
 
 SQUARE = [
-    (MANY, LARGEST_SOLVED, "float32"),
-    slow(MANY, LARGEST_EXPANDED, "float32"),
-    (MANY, LARGEST_EXPANDED + 1, "float32"),
-    (FEW, LARGEST_EXPANDED + 1, "float32"),
-    (MANY, LARGEST_UNROLLED + 1, "float32"),
-    slow(MANY, LARGEST_LOOPED + 1, "float32"),
-    slow(MANY, LARGEST_UNROLLED, "float32"),
-    slow(MANY, LARGEST_LOOPED, "float32"),
-    slow(MANY, 1, "float32"),
-    slow(MANY, 2, "float32"),
-    slow(MANY, 1, "float64"),
-    slow(MANY, 3, "float64"),
-    slow(MANY, 3, "complex64"),
-    slow(MANY, LARGEST_UNROLLED + 1, "complex128"),
-    slow(2, LARGEST_ALWAYS_SCALED + 1, "complex64"),
+    ("auto", MANY, LARGEST_SOLVED, "float32"),
+    ("auto", MANY + 3, LARGEST_EXPANDED + 1, "float32"),
+    ("reference", MANY, LARGEST_EXPANDED + 1, "float32"),
+    *(slow("auto", MANY, n, "float32") for n in (LARGEST_EXPANDED, LONGEST_SIDE, LONGEST_SIDE + 1)),
+    *(
+        slow("auto", MANY, n, dtype)
+        for n, dtype in ((1, "float64"), (3, "float64"), (3, "complex64"), (13, "complex128"))
+    ),
+    slow("auto", 2, LARGEST_ALWAYS_SCALED + 1, "complex64"),
+    slow("compiled", MANY, 2, "float32"),
+    slow("expansion", MANY, 2, "float32"),
+    slow("unrolled", MANY, 4, "float32"),
+    slow("looped", MANY, 13, "complex64"),
 ]
 RECTANGULAR = [
-    (MANY, 3, 3, "float32"),
-    slow(MANY, 4, 7, "float32"),
-    (FEW, 4, 3, "float32"),
-    slow(MANY, MOST_JACOBI_BYTES // 32, 8, "float32"),
-    slow(MANY, MOST_JACOBI_BYTES // 32 + 1, 8, "float32"),
-    slow(MANY, 3, 1, "float32"),
-    slow(MANY, 2, 2, "float64"),
-    slow(MANY, LONGEST_JACOBI, 3, "float32"),
-    slow(MANY, LONGEST_JACOBI + 1, 2, "float32"),
-    slow(MANY, 5, 3, "complex64"),
-    slow(MANY, 2, 4, "complex128"),
+    ("auto", MANY + 3, 3, 3, "float32"),
+    ("auto", MANY, 4, 7, "float32"),
+    ("reference", MANY, 4, 3, "float32"),
+    slow("auto", MANY, 3, 1, "float32"),
+    slow("auto", MANY, LONGEST_SIDE, 32, "float32"),
+    slow("auto", MANY, LONGEST_SIDE + 1, 2, "float32"),
+    slow("auto", MANY, 2, 2, "float64"),
+    slow("auto", MANY, 5, 3, "complex64"),
+    slow("auto", MANY, 2, 4, "complex128"),
+    slow("jacobi", MANY, 4, 7, "complex64"),
 ]
 
 
-def assert_rivals(kind, residual, ours, lapacks):
-    allowed = 4 * max(residual(*lapacks).max(), np.finfo(ours[0].dtype).eps)
-    assert residual(*ours).max() <= allowed, kind
-
-
-@partial(jax.jit, static_argnums=0)
-def one_at_a_time(function, *args):
-    return jax.lax.map(lambda one: function(*one), args)
-
-
-def by_lapack(function, *args):
-    """Through jax.numpy, because NumPy would compute float32 in double precision."""
-    with precision(args[0].dtype):
-        return jax.device_get(one_at_a_time(function, *args))
+@pytest.fixture
+def forced(request):
+    with implementation(request.getfixturevalue("name")):
+        yield
 
 
 def assert_solves(kind, a, x, b):
@@ -75,8 +63,8 @@ def assert_solves(kind, a, x, b):
     assert_rivals(kind, residual, [x], [by_lapack(jnp.linalg.solve, a, b)])
 
 
-@pytest.mark.parametrize(("count", "n", "dtype"), SQUARE)
-def test_elimination(count, n, dtype):
+@pytest.mark.parametrize(("name", "count", "n", "dtype"), SQUARE)
+def test_elimination(name, count, n, dtype, forced):
     @jax.jit
     def run(a, b):
         x, pull_back = jax.vjp(lambda b: linalg.solve(a, b), b)
@@ -102,9 +90,9 @@ def test_elimination(count, n, dtype):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("columns", [MOST_LOOPED_COLUMNS, MOST_LOOPED_COLUMNS + 1])
+@pytest.mark.parametrize("columns", [5, LONGEST_SIDE + 1])
 def test_several_right_hand_sides(columns):
-    n = LARGEST_UNROLLED + 1
+    n = 13
     b = normal(MANY, n, columns)
     for kind, a in hard_matrices(MANY, n, n, "float32").items():
         assert_solves(kind, a, np.asarray(linalg.solve(a, b)), b)
@@ -124,8 +112,8 @@ def test_rows_or_columns_of_1e20_beside_ones_of_1e_minus_20(count, n, axis):
     assert (size(restored - np.linalg.inv(plain)) < 1e-3 * size(restored)).all()
 
 
-@pytest.mark.parametrize(("count", "m", "n", "dtype"), RECTANGULAR)
-def test_decomposition(count, m, n, dtype):
+@pytest.mark.parametrize(("name", "count", "m", "n", "dtype"), RECTANGULAR)
+def test_decomposition(name, count, m, n, dtype, forced):
     k = min(m, n)
     kinds = hard_matrices(count, m, n, dtype)
     kinds["rank one"] = np.ones((count, m, n), dtype) * normal(count, 1, n, dtype=dtype)
@@ -151,8 +139,8 @@ def test_decomposition(count, m, n, dtype):
         assert (np.diff(ours.S) <= 0).all()
 
 
-@pytest.mark.parametrize(("count", "m", "n", "dtype"), RECTANGULAR)
-def test_pseudo_inverse(count, m, n, dtype):
+@pytest.mark.parametrize(("name", "count", "m", "n", "dtype"), RECTANGULAR)
+def test_pseudo_inverse(name, count, m, n, dtype, forced):
     cutoff = max(1e-15, max(m, n) * np.finfo(dtype).eps)
     kinds = hard_matrices(count, m, n, dtype)
     kinds["rank one"] = np.ones((count, m, n), dtype) * normal(count, 1, n, dtype=dtype)

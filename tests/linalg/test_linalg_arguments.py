@@ -82,7 +82,23 @@ def test_empty_rectangular_input(shape, full):
         np.testing.assert_array_equal(ours, numpys, strict=True)
 
 
-@pytest.mark.parametrize("op", [linalg.inv, linalg.det, linalg.pinv, linalg.svdvals])
+@pytest.mark.parametrize("shape", [(0, 0), (2, 0, 0), (0, 3, 3), (0, 3), (2, 3, 0), (0, 3, 2)])
+def test_empty_input_to_the_factorisations(shape):
+    x = np.zeros(shape, "float32")
+    for mode in ("reduced", "complete"):
+        for pair in zip(linalg.qr(x, mode), np.linalg.qr(x, mode), strict=True):
+            np.testing.assert_array_equal(*pair, strict=True)
+    assert [y.shape for y in linalg.polar(x)] == [shape, (x.mT @ x).shape]
+    if shape[-2] == shape[-1]:
+        square = linalg.cholesky(x), linalg.matrix_exp(x), linalg.hermitian_function(x, jnp.exp)
+        square += linalg.cholesky_solve(x, x), linalg.triangular_solve(x, x), linalg.eigh(x)[1]
+        assert {y.shape for y in square} == {shape}
+        assert linalg.eigh(x)[0].shape == linalg.eigvalsh(x).shape == shape[:-1]
+
+
+@pytest.mark.parametrize(
+    "op", [linalg.inv, linalg.det, linalg.pinv, linalg.eigh, linalg.matrix_exp]
+)
 def test_vmap_over_nothing(op):
     _, (gradient,) = jax.jit(value_and_gradient(jax.vmap(op)))(np.zeros((0, 5, 5), "float32"))
     assert gradient.shape == (0, 5, 5)

@@ -1,17 +1,26 @@
 """Derivatives against finite differences, and the transforms that change a kernel's batch."""
 
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from linalg_cases import FEW, MANY, assert_close, normal, regular, slow, value_and_gradient, widest
+from linalg_cases import (
+    FEW,
+    LONGEST_SIDE,
+    MANY,
+    assert_close,
+    normal,
+    regular,
+    slow,
+    value_and_gradient,
+    widest,
+)
 from support import quickly_compiled
 
-from grads._kernels.select.linalg import LARGEST_SUMMED, LARGEST_UNROLLED
-from grads._rules.linalg.matrices import matmul
-from jaxops import linalg, registry
+from grads._rules.linalg.matrices import Transposed, matmul
+from jaxops import implementation, linalg, normalize, registry
 from jaxops.testing import check_grads
 
 pytestmark = quickly_compiled
@@ -30,6 +39,10 @@ def solve_for_own_rows(a):
     return linalg.solve(a, a[..., :2, :] ** 2, left=False)
 
 
+def shifted(a):
+    return a + 5 * jnp.broadcast_to(jnp.eye(a.shape[-1], dtype=a.dtype), a.shape)
+
+
 FUNCTIONS = {
     "solve": (solve_for_own_rows, 3, 3),
     "inv": (linalg.inv, 3, 3),
@@ -42,6 +55,16 @@ FUNCTIONS = {
     "svd": (svd_invariants, 2, 3),
     "svd full": (null_projector, 3, 2),
     "svdvals": (linalg.svdvals, 3, 2),
+    "cholesky": (lambda a: linalg.cholesky(shifted(a), upper=True), 2, 2),
+    "cholesky_solve": (lambda a: linalg.cholesky_solve(a, shifted(a)), 2, 2),
+    "triangular_solve": (lambda a: linalg.triangular_solve(shifted(a), a, True, True), 2, 2),
+    "eigh": (lambda a: registry.find("eigh").invariants(linalg.eigh(shifted(a))), 2, 2),
+    "eigvalsh": (linalg.eigvalsh, 2, 2),
+    "qr wide": (linalg.qr, 2, 3),
+    "qr complete": (partial(linalg.qr, mode="complete"), 4, 2),
+    "matrix_exp": (linalg.matrix_exp, 2, 2),
+    "polar": (linalg.polar, 2, 3),
+    "norms": (lambda a: [linalg.norm(a), linalg.norm(a, 1, (0, 1)), normalize(a, 3, -1)], 2, 2),
 }
 
 
@@ -69,11 +92,13 @@ def test_pinv_derivative_along_matrices_of_low_rank():
 @pytest.mark.parametrize(
     "name", [name if name in ("solve", "pinv", "svd") else slow(name) for name in FUNCTIONS]
 )
-def test_vectorised_gradients_agree_with_those_of_single_matrices(name):
+def test_gradients_on_lanes_agree_with_the_reference(name):
     function, m, n = FUNCTIONS[name]
     a = regular(MANY, m + 2, n + 2)
     both = value_and_gradient(function)
-    together, apart = jax.jit(lambda a: (jax.vmap(both)(a), jax.lax.map(both, a)))(a)
+    together = jax.jit(jax.vmap(both))(a)
+    with implementation("reference"):
+        apart = jax.jit(partial(jax.lax.map, both))(a)
     for found, expected in zip(*map(jax.tree.leaves, (together, apart)), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4 * abs(expected).max())
 
@@ -89,17 +114,13 @@ def test_a_batch_from_vmap_takes_the_vectorised_path(op):
 
 @pytest.mark.parametrize("op", [solve_for_own_rows, linalg.inv, linalg.det, linalg.slogdet])
 def test_a_value_and_its_gradient_share_one_factorisation(op):
-    lowered = jax.jit(value_and_gradient(op)).lower(regular(1, LARGEST_UNROLLED + 1))
+    lowered = jax.jit(value_and_gradient(op)).lower(regular(1, LONGEST_SIDE + 1))
     assert lowered.as_text().count("getrf") == 1
 
 
-@pytest.mark.slow
-def test_xla_merges_the_unrolled_eliminations_of_a_solve_and_its_gradient():
-    def flops(function):
-        lowered = jax.jit(function).lower(regular(MANY, 8), normal(MANY, 8))
-        return lowered.compile().cost_analysis()["flops"]
-
-    assert flops(value_and_gradient(linalg.solve)) < 1.7 * flops(linalg.solve)
+def test_xla_merges_the_factorisations_of_a_small_solve_and_its_gradient():
+    lowered = jax.jit(value_and_gradient(linalg.solve)).lower(regular(FEW, 8), normal(FEW, 8))
+    assert lowered.compile().as_text().count('custom_call_target="lapack_sgetrf') == 1
 
 
 @pytest.mark.parametrize("n", [5, slow(3), slow(14)])
@@ -114,13 +135,24 @@ def test_solve_under_vmap_of_one_argument(n, axes):
         assert_close(found, each if axis == 0 else each.sum(0), 1e-5)
 
 
-@pytest.mark.parametrize("n", [LARGEST_SUMMED, LARGEST_SUMMED + 1])
-def test_products_on_both_sides_of_their_crossover(n):
-    a, b = normal(MANY, 3, n), normal(MANY, n, 2, seed=2)
-    product, (da, db) = jax.jit(value_and_gradient(matmul))(a, b)
-    weights = normal(MANY, 3, 2, seed=1)
-    for found, expected in ((product, a @ b), (da, weights @ b.mT), (db, a.mT @ weights)):
-        assert_close(found, expected, 1e-5)
+@pytest.mark.parametrize("flags", [(0, 0), (1, 0), (0, 1, 1), (1, 0, 1)])
+@pytest.mark.parametrize("n", [5, slow(LONGEST_SIDE)])
+def test_products_with_transposed_factors(flags, n):
+    sizes = [3, n, 7, 2]
+    factors = [
+        normal(MANY + 1, *sizes[k : k + 2][:: -1 if t else 1], seed=k) for k, t in enumerate(flags)
+    ]
+
+    def ours(*xs):
+        return matmul(*(Transposed(x) if t else x for x, t in zip(xs, flags, strict=True)))
+
+    def plain(*xs):
+        return reduce(jnp.matmul, (x.mT if t else x for x, t in zip(xs, flags, strict=True)))
+
+    with jax.default_matmul_precision("highest"):
+        found, expected = (jax.jit(value_and_gradient(f))(*factors) for f in (ours, plain))
+    for pair in zip(*map(jax.tree.leaves, (found, expected)), strict=True):
+        assert_close(*pair, 1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

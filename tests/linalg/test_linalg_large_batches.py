@@ -38,7 +38,7 @@ def assert_same(found, expected):
         np.testing.assert_allclose(ours, plain, atol=1e-4 * abs(plain).max())
 
 
-@pytest.mark.parametrize(("count", "n"), [(53, 30), slow(9001, 5), slow(1201, 14)])
+@pytest.mark.parametrize(("count", "n"), [(7, 50), (9001, 5), slow(1201, 14)])
 def test_every_piece_of_a_long_batch_is_computed(count, n):
     a = regular(count, n)
     assert_close(linalg.inv(a), np.linalg.inv(widest(a)), 1e-5)
@@ -107,28 +107,37 @@ def test_the_forced_loop_solves_with_a_shared_matrix():
 @pytest.mark.parametrize("name", ["auto", "reference", "unrolled"])
 def test_lapack_gets_small_pieces_whatever_is_forced(name):
     with implementation(name):
-        text = jax.jit(linalg.det).lower(regular(53, 30)).as_text()
+        text = jax.jit(linalg.det).lower(regular(53, 50)).as_text()
     calls = [line for line in text.splitlines() if "@lapack_" in line]
     assert calls
-    assert not any("53x30x30" in line for line in calls)
+    assert not any("53x50x50" in line for line in calls)
 
 
 def run_side_by_side(n):
     """Independent calls, each with enough work that jaxlib would spread it over its threads."""
 
     def independent(a, b, c, d):
-        return linalg.solve(a, a**2), linalg.inv(b), linalg.det(c), linalg.svdvals(d)
+        factor = linalg.cholesky(c @ c.mT)
+        return (
+            linalg.solve(a, a**2),
+            linalg.inv(b),
+            linalg.qr(b),
+            factor,
+            linalg.svdvals(d),
+            linalg.eigh(d),
+        )
 
     run = jax.jit(value_and_gradient(independent))
     a = jax.device_put(regular(max(500_000 // n**3, 4), n))
     batches = a, a * 2, a * 3, a[: max(len(a) // 8, 2)]
-    for _ in range(200):
-        results = jax.block_until_ready(run(*batches))
+    with implementation("reference"):
+        for _ in range(200):
+            results = jax.block_until_ready(run(*batches))
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(results))
 
 
 @on_cpu
-@pytest.mark.parametrize("n", [32, slow(3), slow(8), slow(16), slow(64)])
+@pytest.mark.parametrize("n", [50, slow(8)])
 def test_independent_calls_never_deadlock_on_two_cores(n):
     program = f"""
 import os

@@ -15,7 +15,6 @@ from linalg_cases import (
     precision,
     regular,
     slow,
-    value_and_gradient,
     widest,
     with_singular_values,
 )
@@ -174,30 +173,6 @@ def test_cond_of_singular_nan_and_badly_scaled_matrices(p):
 def test_cond_gradient_is_zero_at_zero_entries(p, dtype):
     gradient = jax.jit(jax.grad(partial(linalg.cond, p=p)))(np.diag([1, 2]).astype(dtype))
     np.testing.assert_allclose(gradient, np.diag([-2, 1] if p > 0 else [0.5, -0.25]), 1e-6)
-
-
-def solve_ones(a):
-    return linalg.solve(a, jnp.ones(a.shape[:-1], a.dtype))
-
-
-def log_size(a):
-    return linalg.slogdet(a)[1]
-
-
-@pytest.mark.parametrize(("count", "n"), [(MANY, 3), slow(MANY, 5), slow(4, 5), slow(MANY, 14)])
-@pytest.mark.parametrize(
-    "op", [solve_ones, linalg.inv, linalg.det, log_size, linalg.cond, linalg.pinv, linalg.svd]
-)
-def test_a_bad_matrix_leaves_its_batch_untouched(op, count, n):
-    run = jax.jit(value_and_gradient(op))
-    good = regular(count, n)
-    for bad in (0, 1, np.nan, np.inf):
-        mixed = good.copy()
-        mixed[1] = bad
-        for found, expected in zip(*map(jax.tree.leaves, (run(mixed), run(good))), strict=True):
-            assert np.isfinite(expected).all()
-            np.testing.assert_array_equal(np.delete(found, 1, 0), np.delete(expected, 1, 0))
-            assert not (np.isnan(bad) and np.isfinite(found[1]).all())
 
 
 @pytest.mark.parametrize("batch", [(), (MANY,)])

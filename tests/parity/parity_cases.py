@@ -64,7 +64,11 @@ def _drawn(op, dtypes, first_seed):
 def cases(op):
     """One draw of the samples in each dtype, more in the common ones, then the edge cases."""
     common = [dtype for dtype in COMMON_DTYPES if dtype in op.dtypes]
-    if op.name in (*linalg.__all__, "embedding"):  # Paddle has no integer kernels for these
+    if op.name in (
+        *linalg.__all__,
+        "embedding",
+        "normalize",
+    ):  # Paddle has no integer kernels for these
         common = [dtype for dtype in common if dtype.startswith("float")]
     yield from _drawn(op, [dtype for dtype in op.dtypes if dtype not in FOREIGN_DTYPES], 0)
     yield from itertools.islice(_drawn(op, itertools.cycle(common), len(op.dtypes)), COMMON_CALLS)

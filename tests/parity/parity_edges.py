@@ -211,4 +211,14 @@ EDGES = {
         *(Call(_complex(3, 3), p) for p in (None, -2, "fro", "nuc", 1, np.inf)),
     ],
     "svdvals": [Call(np.eye(3))],
+    "cholesky": [Call(-np.eye(2))],
+    "norm": [
+        Call(np.array([3e20, 4e20], "float32")),
+        Call(np.zeros(2)),
+        Call(np.array([2.0, -2.0, 1.0]), np.inf),
+        Call(_values(2, 3), dtype="float32"),
+        Call(_values(2, 3), axis=(0, 1)),
+    ],
+    "normalize": [Call(np.array([[3e20, 4e20]], "float32")), Call(np.zeros((1, 2)))],
+    "matrix_exp": [Call(np.array([[1, 1e8], [0, 1]], "float32")), Call(np.diag([-1e6, 0]))],
 }

@@ -40,7 +40,28 @@ def _solve(x, y, left=True):
     return paddle.linalg.solve(x, y.astype(x.dtype) if y.is_integer() else y, left)
 
 
+def _polar(x, proper=False):
+    w, _, vh = paddle.linalg.svd(x)
+    if proper:
+        signs = paddle.ones_like(w[..., :1, :])
+        signs[..., -1] = paddle.linalg.det(x.detach()).sign()[..., None]
+        w = w * signs
+    return w @ vh, (w @ vh).mT.conj() @ x
+
+
+def _hermitian_function(x, f):
+    below = paddle.tril(x, -1)
+    w, v = paddle.linalg.eigh(
+        (paddle.tril(x) - below).real() + below + below.mT.conj()
+        if x.is_complex()
+        else paddle.tril(x) + below.mT
+    )
+    return (v * f(w)[..., None, :].astype(v.dtype)) @ v.mT.conj()
+
+
 _OWN = {
+    "hermitian_function": _hermitian_function,
+    "polar": _polar,
     "arange": lambda *args, size=None, **kwargs: paddle.arange(*args, **kwargs),
     "get_value": functools.partial(_sized, lambda x, index: x[index]),
     "segment_softmax": _segment_softmax,

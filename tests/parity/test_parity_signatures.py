@@ -56,7 +56,13 @@ OTHER_FORMS = {
 # Ops that are bound in C++ declare their aliases nowhere, so each of these is tried everywhere.
 KEYWORDS = "input other dim dims source src size end steps A B diagonal keepdims target".split()  # noqa: SIM905
 REFUSED = {"out": X, "device": "cpu", "requires_grad": True, "pin_memory": True}
-NOT_FUNCTIONS_IN_PADDLE = ("get_value", "segment_softmax", "set_value")
+NOT_FUNCTIONS_IN_PADDLE = (
+    "get_value",
+    "hermitian_function",
+    "polar",
+    "segment_softmax",
+    "set_value",
+)
 OPS = [name for name in (*registry.OPS, *registry.ALIASES) if name not in NOT_FUNCTIONS_IN_PADDLE]
 
 
@@ -118,7 +124,7 @@ def test_a_call_that_paddle_accepts_gives_its_result(name, answers):
     assert {"defaults", "named", "in order"} <= accepted.keys()
     for label, (args, kwargs, expected) in accepted.items():
         found = as_list(function_of(jaxops, name)(*args, **kwargs))
-        if name == "svd":  # the vectors' signs are free
+        if name in ("eigh", "svd"):  # the vectors' signs are free
             found, expected = map(np.abs, found), map(np.abs, expected)
         for ours, theirs in zip(found, expected, strict=True):
             assert ours.shape == theirs.shape, label

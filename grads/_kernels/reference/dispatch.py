@@ -1,7 +1,6 @@
 """How a kernel that is made of others calls them."""
 
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, NamedTuple
 
 from jax import Array
@@ -19,4 +18,4 @@ class Dispatch(NamedTuple):
         return self.select(kernel, self.target, *call)
 
     def matmul(self, *factors: Array) -> Array:
-        return reduce(lambda a, b: self("matmul", a, b), factors)
+        return self("matmul", (False,) * len(factors), *factors)

@@ -1,11 +1,12 @@
 """Reductions over `axes`, which are kept with size 1."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from grads._core.powers_of_two import magnitude, unit_factor
+from grads._core.powers_of_two import magnitude, times_real, unit_factor
 from grads._core.precision import widen
 
 Axes = tuple[int, ...]
@@ -48,3 +49,22 @@ def moments(x: Array, axes: Axes) -> Moments:
 
 def real_inner(a: Array, b: Array, axes: Axes) -> Array:
     return (a.conj() * b).real.sum(axes, keepdims=True)
+
+
+def scaled_norm(x: Array, axes: Axes, p: float) -> tuple[Array, Array]:
+    """The p-norm of x times a power of two that brings it near 1, and that power."""
+    if p == 0:
+        count = (x != 0).astype(x.real.dtype).sum(axes, keepdims=True)
+        return count, jnp.ones_like(count)
+    scale = unit_factor(native_extreme(magnitude(x), axes, p > 0))
+    scaled = times_real(x, scale)
+    if p == 2:
+        return jnp.sqrt((scaled.real**2 + scaled.imag**2).sum(axes, keepdims=True)), scale
+    if p == 1:
+        return abs(scaled).sum(axes, keepdims=True), scale
+    peak = extreme(abs(scaled), axes, p > 0)
+    if math.isinf(p):
+        return peak, scale
+    is_plain = (peak > 0) & (peak < jnp.inf)
+    powers = (abs(scaled) / jnp.where(is_plain, peak, 1)) ** p
+    return jnp.where(is_plain, peak * powers.sum(axes, keepdims=True) ** (1 / p), peak), scale

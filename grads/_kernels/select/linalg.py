@@ -2,44 +2,75 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 from jax import Array
 
-from grads._core.jax_traits import (
-    LAPACK_CAN_DEADLOCK,
-)
+from grads._core.jax_traits import LAPACK_CAN_DEADLOCK
 from grads._core.kernel import Target
-from grads._kernels.cpu.xla.linalg import batch, expansion, jacobi, looped, unrolled
-from grads._kernels.reference.linalg import lu, matrices, svd
+from grads._kernels.cpu.compiled import linalg as lanes
+from grads._kernels.cpu.xla.linalg import batch, expansion, jacobi, looped
+from grads._kernels.reference.linalg import exponential, lu, matrices, svd, triangular
 from grads._kernels.reference.linalg.matrices import is_within
 from grads._kernels.select.choices import (
     Choices,
     Composite,
+    Function,
     Tuned,
+    can_call,
     on_whole_cpu_arrays,
 )
 
-# Fewer matrices than this do not fill a vector register.
-FEWEST_VECTORISED = 16
+# A compiled loop costs the same for 1 matrix as for 16. It pays for a batch of n×n that holds a
+# matrix for every so many rows.
+ROWS_PER_MATRIX = 4
 # The largest matrices for each method. Beyond 3×3 Cramer's rule has a small error but not a small
-# residual, and the compile time of unrolled code grows with every row.
+# residual.
 LARGEST_EXPANDED, LARGEST_SOLVED = 4, 3
-LARGEST_UNROLLED, LARGEST_SUMMED, LARGEST_LOOPED = 12, 12, 20
-LONGEST_JACOBI, MOST_JACOBI_BYTES = 32, 384
-# With more right-hand sides than this, LAPACK's substitution is the faster at any size.
-MOST_LOOPED_COLUMNS = 4
 # Beyond this size, scaling slows the transposition for LAPACK by more than a branch costs.
 LARGEST_ALWAYS_SCALED = 128
 
+# The rest is for programs that cannot call a compiled loop.
+FEWEST_VECTORISED = 16  # fewer matrices do not fill a vector register
+LARGEST_UNROLLED, FASTEST_UNROLLED, LARGEST_LOOPED = 12, 4, 20
+LONGEST_JACOBI, MOST_JACOBI_BYTES = 32, 384
+# With more right-hand sides than this, LAPACK's substitution is the faster at any size.
+MOST_LOOPED_COLUMNS = 4
 
-def may_unroll(a: Array) -> bool:
-    return is_within(LARGEST_UNROLLED, a)
+
+def is_small(a: Array) -> bool:
+    return is_within(lanes.LONGEST_SIDE, a)
 
 
-def is_small_product(a: Array, b: Array) -> bool:
-    return is_within(LARGEST_SUMMED, a) and is_within(LARGEST_SUMMED, b) and not _is_shared(a, b)
+def are_small_and_alike(*arrays: Array) -> bool:
+    kinds = {(x.shape[:-2], x.dtype) for x in arrays}
+    return len(kinds) == 1 and all(map(is_small, arrays))
+
+
+def _operands(call: Any) -> list[Array]:
+    return [x for x in call if isinstance(x, Array)]
+
+
+def _lanes_take(target: Target, *call: Any) -> bool:
+    operands = _operands(call)
+    is_plain = target.tuned and are_small_and_alike(*operands) and all(x.size for x in operands)
+    return is_plain and can_call(target)
+
+
+def _lanes_pay(target: Target, *call: Any) -> bool:
+    a = _operands(call)[0]
+    return batch.batch_size(a) * ROWS_PER_MATRIX >= max(a.shape[-2:])
+
+
+def _product_pays(target: Target, transposed: Any, *factors: Array) -> bool:
+    is_outer = len(factors) == 2 and factors[0].shape[-1 - transposed[0]] == 1
+    return not is_outer and batch.batch_size(factors[0]) >= FEWEST_VECTORISED
+
+
+def _on_lanes(function: Function, pays: Function = _lanes_pay) -> Tuned:
+    return Tuned("compiled", function, _lanes_take, pays)
 
 
 def _is_shared(a: Array, b: Array) -> bool:
@@ -64,16 +95,26 @@ def _can_deadlock(target: Target, *call: Any) -> bool:
     return LAPACK_CAN_DEADLOCK and target.cpu and _is_many(target, call[-1], least=2)
 
 
-def _beats_lapack(target: Target, a: Array, is_small: bool) -> bool:
+def _beats_lapack(target: Target, a: Array, suits: bool) -> bool:
     """Many small matrices do, and a sharded batch, which feeding LAPACK in pieces would gather."""
-    return (is_small and _is_many(target, a)) or (target.partitioned and _can_deadlock(target, a))
+    return (suits and _is_many(target, a)) or (target.partitioned and _can_deadlock(target, a))
 
 
 def _looped_pays(target: Target, a: Array, b: Array | None = None, *rest: Any) -> bool:
     """The loop is bound by memory traffic, and loses to LAPACK on wider entries."""
     is_narrow = b is None or (isinstance(b.shape[-1], int) and b.shape[-1] <= MOST_LOOPED_COLUMNS)
-    is_small = is_narrow and a.dtype == "float32" and is_within(LARGEST_LOOPED, a)
-    return _beats_lapack(target, a, is_small) or (b is not None and _is_shared(a, b))
+    suits = is_narrow and a.dtype == "float32" and is_within(LARGEST_LOOPED, a)
+    return _beats_lapack(target, a, suits) or (b is not None and _is_shared(a, b))
+
+
+def _loops(function: Function) -> tuple[Tuned, Tuned]:
+    unrolled = Tuned(
+        "unrolled",
+        partial(function, unroll=True),
+        lambda t, a, *_: t.cpu and is_within(LARGEST_UNROLLED, a),
+        lambda t, a, *_: is_within(FASTEST_UNROLLED, a) and _is_many(t, a),
+    )
+    return unrolled, Tuned("looped", function, _on_cpu_matrices, _looped_pays)
 
 
 def _jacobi_pays(target: Target, a: Array, *rest: Any) -> bool:
@@ -82,27 +123,21 @@ def _jacobi_pays(target: Target, a: Array, *rest: Any) -> bool:
 
 
 TABLE = {
-    "matmul": Choices(
-        matrices.matmul,
-        Tuned("xla", batch.matmul, lambda t, a, b: t.cpu and is_small_product(a, b), _is_many),
-    ),
+    "matmul": Choices(matrices.matmul, _on_lanes(lanes.matmul, _product_pays)),
+    "is_nonzero": Choices(matrices.is_nonzero),
+    "clear_unused": Choices(matrices.clear_unused),
     "library_call": Composite(
         matrices.library_call, Tuned("xla", batch.lapack_in_pieces, _can_deadlock, required=True)
     ),
     "eliminate": Composite(
         lu.eliminate,
         Tuned("expansion", expansion.eliminate, _expands_up_to(LARGEST_EXPANDED)),
-        Tuned("unrolled", unrolled.eliminate, lambda t, a, *_: t.cpu and may_unroll(a), _is_many),
+        _on_lanes(lanes.eliminate),
     ),
     "solve": Composite(
         lu.solve,
         Tuned("expansion", expansion.solve, _expands_up_to(LARGEST_SOLVED)),
-        Tuned(
-            "unrolled",
-            unrolled.solve,
-            lambda t, a, b, *_: t.cpu and may_unroll(a) and not _is_shared(a, b),
-            _is_many,
-        ),
+        _on_lanes(lanes.solve),
         # The loop broadcasts a shared matrix. The reference merges axes, which would gather them.
         Tuned(
             "looped",
@@ -112,10 +147,8 @@ TABLE = {
         ),
     ),
     "scaled_lu": Composite(lu.scaled_lu),
-    "lu": Composite(lu.factor, Tuned("looped", looped.factor, _on_cpu_matrices, _looped_pays)),
-    "substitute": Composite(
-        lu.substitute, Tuned("looped", looped.substitute, _on_cpu_matrices, _looped_pays)
-    ),
+    "lu": Composite(lu.factor, *_loops(looped.factor)),
+    "substitute": Composite(lu.substitute, *_loops(looped.substitute)),
     "pivot_order": Choices(lu.pivot_order, Tuned("xla", looped.pivot_order, lambda t, *_: t.cpu)),
     "equilibrate": Choices(
         matrices.equilibrate,
@@ -126,14 +159,21 @@ TABLE = {
             lambda t, a, *_: not is_within(LARGEST_ALWAYS_SCALED, a),
         ),
     ),
-    "svd": Composite(svd.svd, Tuned("jacobi", jacobi.svd, _on_cpu_matrices, _jacobi_pays)),
+    "solve_triangular": Composite(triangular.solve, _on_lanes(lanes.solve_triangular)),
+    "cholesky": Composite(triangular.cholesky, _on_lanes(lanes.cholesky)),
+    "qr": Composite(triangular.qr, _on_lanes(lanes.qr)),
+    "eigh": Composite(svd.eigh, _on_lanes(lanes.eigh)),
+    "exponential": Composite(exponential.exponential, _on_lanes(lanes.exponential)),
+    "svd": Composite(
+        svd.svd, _on_lanes(lanes.svd), Tuned("jacobi", jacobi.svd, _on_cpu_matrices, _jacobi_pays)
+    ),
     "pinv": Composite(
         svd.pinv,
         Tuned(
             "xla",
             svd.pinv_if_full_rank,
             lambda t, a, *_: a.shape[-2] == a.shape[-1] or t.cpu,
-            lambda t, a, *_: a.shape[-2] == a.shape[-1] or not _jacobi_pays(t, a),
+            lambda t, a, *_: a.shape[-2] == a.shape[-1] or t.tuned or not _jacobi_pays(t, a),
         ),
     ),
 }

@@ -52,6 +52,10 @@ TABLE = {
     "moments": Choices(
         reductions.moments, Tuned("xla", xla_reductions.moments, on_whole_cpu_arrays)
     ),
+    "scaled_norm": Choices(
+        reductions.scaled_norm,
+        Tuned("xla", xla_reductions.scaled_norm, lambda t, x, axes, p: t.tuned and p == 2),
+    ),
     "sinusoid": Choices(
         elementwise.sinusoid,
         Tuned(

@@ -1,4 +1,4 @@
-"""inv, det, slogdet and solve. A value and its gradient share one factorisation."""
+"""inv, det and slogdet. A value and its gradient share one factorisation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from jax.interpreters import ad
 from grads._core.kernel import BatchDims, Target
 from grads._kernels import select
 from grads._kernels.reference.linalg import cofactors, matrices
-from grads._rules.linalg.matrices import LinearKernel, MatrixKernel, Selected, leading_batch, matmul
+from grads._rules.linalg.matrices import MatrixKernel, Selected, leading_batch, matmul
 
 _One = tuple[Array]
 
@@ -101,36 +101,3 @@ class _CofactorDerivative(MatrixKernel):
                 others = [*args[:i], *args[i + 1 :]] if i else args
                 terms += self(*others, jnp.broadcast_to(tangent, args[1].shape))
         return self(*args), [reduce(lax.add, terms)]
-
-
-def solve(a: Array, b: Array) -> Array:
-    """A⁻¹ b, where each batch axis of `a` has the size of that of `b`, or 1."""
-    # Small matrices keep no factors, whose form is not known until lowering. The solves of the
-    # value and of its derivative each spell out the same elimination, and XLA merges the copies.
-    factors = [] if select.linalg.may_unroll(a) else Selected("scaled_lu")(lax.stop_gradient(a))
-    return _Solve(transposed=False)(a, b, *factors)[0]
-
-
-@dataclass(frozen=True)
-class _Solve(LinearKernel):
-    """A⁻¹ b or A⁻ᵀ b, given A, b and any factors of A."""
-
-    transposed: bool
-
-    def run(self, target: Target, *args: Array) -> Sequence[Array]:
-        a, b, *factors = args
-        return [select.run("solve", target, a, b, self.transposed, *factors)]
-
-    # A x = b gives A dx = db - dA x.
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
-        (a, _, *factors), (da, db) = args, tangents[:2]
-        (x,) = self(*args)
-        if not isinstance(da, ad.Zero):
-            change = matmul(da.mT if self.transposed else da, -x)
-            db = change if isinstance(db, ad.Zero) else db + change
-        return [x], self(a, ad.instantiate_zeros(db), *factors)
-
-    def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
-        a, _, *factors = args
-        (b,) = _Solve(not self.transposed)(a, ad.instantiate_zeros(cotangents[0]), *factors)
-        return [None, b, *(None for _ in factors)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -52,27 +52,45 @@ def leading_batch(args: Sequence[Array], dims: BatchDims) -> Sequence[Array]:
     return jax.vmap(lambda *xs: xs, dims, axis_size=size)(*args)
 
 
-def matmul(*factors: Array) -> Array:
-    """The product of batches of matrices, from left to right."""
-    return reduce(_product, factors)
+class Transposed(NamedTuple):
+    """A factor of `matmul` that is read transposed, which spares a pass over it."""
+
+    matrix: Array
 
 
-def _product(a: Array, b: Array) -> Array:
-    return (
-        _Product("matmul")(a, b)[0]
-        if select.linalg.is_small_product(a, b)
-        else matrices.matmul(a, b)
-    )
+def H(a: Array) -> Transposed:
+    """Aᴴ, as a factor."""
+    return Transposed(a.conj())
 
 
-class _Product(Selected):
+def matmul(*factors: Array | Transposed) -> Array:
+    """The product of two or three batches of matrices, from left to right."""
+    transposed = tuple(isinstance(x, Transposed) for x in factors)
+    arrays = jax.tree.leaves(factors)
+    if select.linalg.are_small_and_alike(*arrays):
+        return _Product(transposed)(*arrays)[0]
+    return matrices.matmul(transposed, *arrays)
+
+
+@dataclass(frozen=True)
+class _Product(MatrixKernel):
+    transposed: tuple[bool, ...]
+
+    def run(self, target: Target, *args: Array) -> Sequence[Array]:
+        return [select.run("matmul", target, self.transposed, *args)]
+
     def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
-        (a, b), (da, db) = args, tangents
-        terms = [matmul(*pair) for pair in ((da, b), (a, db)) if ad.Zero not in map(type, pair)]
-        return self(a, b), [reduce(lax.add, terms)]
+        moving = [k for k, dx in enumerate(tangents) if not isinstance(dx, ad.Zero)]
+        terms = [self(*args[:k], tangents[k], *args[k + 1 :])[0] for k in moving]
+        return self(*args), [reduce(lax.add, terms)]
 
+    # The cotangent of X in L X R is Lᵀ G Rᵀ, which is the transpose of R Gᵀ L.
     def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
-        (a, b), cotangent = args, ad.instantiate_zeros(cotangents[0])
-        if ad.is_undefined_primal(a):
-            return [matmul(cotangent, b.mT), None]
-        return [None, matmul(a.mT, cotangent)]
+        k = [*map(ad.is_undefined_primal, args)].index(True)
+        factors = list(zip(self.transposed, args, strict=True))
+        chain = [*factors[k + 1 :], (True, ad.instantiate_zeros(cotangents[0])), *factors[:k]]
+        if not self.transposed[k]:
+            chain = [(not transposed, x) for transposed, x in reversed(chain)]
+        transposed, arrays = zip(*chain, strict=True)
+        (result,) = _Product(transposed)(*arrays)
+        return [result if place == k else None for place in range(len(args))]

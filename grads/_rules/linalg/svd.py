@@ -16,7 +16,8 @@ from grads._kernels import select
 from grads._kernels.reference.linalg import matrices as mx
 from grads._kernels.reference.linalg.matrices import adjoint
 from grads._rules.linalg import lu
-from grads._rules.linalg.matrices import LinearKernel, MatrixKernel, Selected, matmul
+from grads._rules.linalg.matrices import H, LinearKernel, MatrixKernel, Selected, matmul
+from grads._rules.linalg.undefined import is_repeated, kink_marker, reciprocal, undefined_at
 
 _Three = tuple[Array, Array, Array]
 
@@ -30,8 +31,8 @@ def svdvals(a: Array) -> Array:
 @svdvals.defjvp
 def _svdvals_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     u, s, vh = svd(*primals, False)
-    ds = (u.conj() * matmul(*tangents, adjoint(vh))).real.sum(-2)
-    return s, ds * _kink_marker(s, _is_degenerate(s, *primals))
+    ds = (u.conj() * matmul(*tangents, H(vh))).real.sum(-2)
+    return s, ds * kink_marker(s, _is_degenerate(s, *primals))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
@@ -59,80 +60,31 @@ def _tall_svd_tangents(whole_u: Array, s: Array, v: Array, da: Array) -> _Three:
     m, n = da.shape[-2:]
     u, extra = whole_u[..., :n], whole_u[..., n:]
     da_v = matmul(da, v)
-    p = matmul(adjoint(u), da_v)
+    p = matmul(H(u), da_v)
     is_diagonal = mx.iota_like(p, -2) == mx.iota_like(p, -1)
-    ds = jnp.where(is_diagonal, p.real, 0).sum(-2) * _kink_marker(s, _is_degenerate(s, da))
+    ds = jnp.where(is_diagonal, p.real, 0).sum(-2) * kink_marker(s, _is_degenerate(s, da))
 
     row, column = s[..., None], s[..., None, :]
-    symmetric = (p + adjoint(p)) * (_reciprocal(column - row) / 2)
-    skew = (p - adjoint(p)) * _reciprocal(column / 2 + row / 2) / 4
+    symmetric = (p + adjoint(p)) * (reciprocal(column - row) / 2)
+    skew = (p - adjoint(p)) * reciprocal(column / 2 + row / 2) / 4
     is_degenerate = _is_degenerate(s, p)[..., None, :]
-    dv = _undefined_at(is_degenerate, matmul(v, symmetric - skew))
+    dv = undefined_at(is_degenerate, matmul(v, symmetric - skew))
     if m == n:
-        return _undefined_at(is_degenerate, matmul(u, symmetric + skew)), ds, dv
+        return undefined_at(is_degenerate, matmul(u, symmetric + skew)), ds, dv
 
-    scale, is_null = _reciprocal(column), column == 0
+    scale, is_null = reciprocal(column), column == 0
     du = matmul(u, symmetric + skew - p * scale) + da_v * scale
-    parts = [_undefined_at(_is_degenerate(s, da)[..., None, :], du)]
+    parts = [undefined_at(_is_degenerate(s, da)[..., None, :], du)]
     if whole_u.shape[-1] != n:  # two or more extra columns share the singular value 0
         is_shared = is_null.any(-1, keepdims=True) | (m - n > 1)
-        parts.append(_undefined_at(is_shared, -matmul(u, matmul(adjoint(du), extra))))
+        parts.append(undefined_at(is_shared, -matmul(u, matmul(H(du), extra))))
     return jnp.concatenate(parts, -1), ds, dv
 
 
 def _is_degenerate(s: Array, a: Array) -> Array:
     """Which singular values do not fix their vectors, in a matrix of the shape and dtype of `a`."""
-    is_repeated = (s[..., None] == s[..., None, :]).sum(-1) > 1
     is_real_square = not jnp.iscomplexobj(a) and a.shape[-2] == a.shape[-1]
-    return is_repeated if is_real_square else is_repeated | (s == 0)
-
-
-@jax.custom_jvp
-def _kink_marker(s: Array, is_kink: Array) -> Array:
-    """Ones, as a factor of ds that makes second derivatives NaN where `is_kink`.
-
-    `_Undefined` lets a zero cotangent pass, but a loss that is stationary in s has one too, and
-    its Hessian would come out finite and wrong.
-    """
-    return jnp.ones_like(s)
-
-
-@_kink_marker.defjvp
-def _kink_marker_jvp(primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
-    s, is_kink = primals
-    slope = _undefined_at(is_kink[..., None, :], jnp.zeros_like(s)[..., None, :])[..., 0, :]
-    return _kink_marker(s, is_kink), slope * tangents[0]
-
-
-def _reciprocal(x: Array) -> Array:
-    """1 / x, or 0 at 0."""
-    return jnp.where(x == 0, 0, 1 / jnp.where(x == 0, 1, x))
-
-
-def _undefined_at(columns: Array, tangent: Array) -> Array:
-    return _Undefined(transposed=False)(columns, tangent)[0]
-
-
-@dataclass(frozen=True)
-class _Undefined(MatrixKernel):
-    """Make NaN of the tangents of some columns, and of their cotangents unless those are 0.
-
-    A product with NaN would also spoil a loss that does not depend on these columns.
-    """
-
-    transposed: bool
-
-    def run(self, target: Target, *args: Array) -> Sequence[Array]:
-        is_undefined, x = args
-        return [jnp.where(is_undefined & (x != 0) if self.transposed else is_undefined, jnp.nan, x)]
-
-    def jvp(self, args: Sequence[Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
-        return self(*args), self(args[0], ad.instantiate_zeros(tangents[1]))
-
-    def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
-        if isinstance(cotangents[0], ad.Zero):
-            return [None, None]
-        return [None, *_Undefined(not self.transposed)(args[0], cotangents[0])]
+    return is_repeated(s) if is_real_square else is_repeated(s) | (s == 0)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(2,))
@@ -152,9 +104,9 @@ def _pinv_jvp(
 ) -> tuple[list[Array], list[Array]]:
     a, da = primals[0], tangents[0]
     x, dropped = pinv(*primals, hermitian)
-    x_da, gram, x_a = matmul(x, da), matmul(x, adjoint(x)), matmul(x, a)
-    outside = matmul(gram, adjoint(da))
-    inside = matmul(mx.identity_like(x_a) - x_a, adjoint(x_da)) - x_da - matmul(outside, a)
+    x_da, gram, x_a = matmul(x, da), matmul(x, H(x)), matmul(x, a)
+    outside = matmul(gram, H(da))
+    inside = matmul(mx.identity_like(x_a) - x_a, H(x_da)) - x_da - matmul(outside, a)
     (dx,) = _TruncatedTangent()(a, matmul(inside, x) + outside, x, dropped)
     return [x, dropped], [dx, jnp.zeros_like(dropped)]
 
@@ -179,7 +131,7 @@ class _TruncatedTangent(LinearKernel):
             ratio += ratio.mT
             b = matmul(vh, w, u)
             change = (ratio * b + adjoint(b)) * (ratio / ((1 - ratio) * (1 + ratio)))
-            return jnp.where(dropped > 0, w + matmul(adjoint(vh), change, adjoint(u)), w)
+            return jnp.where(dropped > 0, w + matmul(H(vh), change, H(u)), w)
 
         return [lax.cond(dropped.any(), coupled, lambda: w)]
 
@@ -188,7 +140,7 @@ class _TruncatedTangent(LinearKernel):
 
         def coupling(a: Array, x: Array) -> Array:
             rest = adjoint(jnp.where(dropped > 0, a - matmul(a, matmul(x, a)), 0))
-            return matmul(x, adjoint(result), rest) + matmul(rest, adjoint(result), x)
+            return matmul(x, H(result), rest) + matmul(rest, H(result), x)
 
         da, dw, dx = map(ad.instantiate_zeros, tangents[:3])
         if not isinstance(tangents[0], ad.Zero):

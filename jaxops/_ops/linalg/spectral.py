@@ -1,17 +1,19 @@
-"""The ops built on singular values: svd, svdvals, pinv and cond."""
+"""The ops built on singular values: svd, svdvals, polar, pinv and cond."""
 
 import math
 from functools import partial
 from numbers import Real
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from grads._core.bounded_jit import bounded_jit
 from grads._core.powers_of_two import times_real
-from grads._kernels.reference.linalg.matrices import adjoint, unit_scale
+from grads._kernels.reference.linalg import matrices as mx
+from grads._rules.linalg import polar as polar_rules
 from grads._rules.linalg import svd as rules
 from jaxops import _dtypes
 from jaxops._checks.arrays import ArrayInput, as_array, as_operand
@@ -31,12 +33,23 @@ class SVD(NamedTuple):
     Vh: Array
 
 
+class Polar(NamedTuple):
+    """x = U @ P."""
+
+    U: Array
+    P: Array
+
+
+jax.export.register_namedtuple_serialization(SVD, serialized_name="jaxops.SVD")
+jax.export.register_namedtuple_serialization(Polar, serialized_name="jaxops.Polar")
+
+
 @public_op(dtypes=_dtypes.ALL)
 def svd(x: ArrayInput, full_matrices: bool = False) -> SVD:
     """The singular value decomposition `U, S, Vh`, with `S` descending. It is thin by default.
 
     A gradient through `S` alone is finite everywhere. Through a vector whose singular value is
-    exactly repeated no derivative exists, and it is NaN.
+    exactly repeated no derivative exists, and it is NaN. `polar` has one there.
 
     Examples:
         >>> U, S, Vh = jaxops.linalg.svd([[0, 2], [1, 0], [0, 0]])
@@ -56,6 +69,20 @@ def svdvals(x: ArrayInput) -> Array:
         [4.0, 3.0]
     """
     return _svdvals(as_operand("svdvals", "x", x))
+
+
+@public_op(dtypes=_dtypes.ALL)
+def polar(x: ArrayInput, proper: bool = False) -> Polar:
+    """`U`, the nearest matrix with orthonormal columns or rows, and the Hermitian `P = Uᴴ @ x`.
+
+    With `proper`, `x` is real and square and `U` is the nearest rotation, as Kabsch's alignment
+    needs. The derivatives are right at repeated singular values.
+
+    Examples:
+        >>> jax.grad(lambda x: jaxops.linalg.polar(x).U[0, 1])(jnp.eye(2)).tolist()
+        [[0.0, 0.5], [-0.5, 0.0]]
+    """
+    return _polar(as_operand("polar", "x", x), static_bool("polar", "proper", proper))
 
 
 @public_op(dtypes=_dtypes.ALL)
@@ -117,6 +144,17 @@ def _svdvals(x: Array) -> Array:
     return _no_values(x) if x.size == 0 else per_matrix(rules.svdvals, 1, x)
 
 
+@bounded_jit(1)
+def _polar(x: Array, proper: bool) -> Polar:
+    x = as_matrices("polar", x, proper, "pass proper=False")
+    if proper and jnp.iscomplexobj(x):
+        raise TypeError(f"polar: x must be real for a rotation, got {x.dtype}; pass proper=False")
+    require_sane_size("polar", "x", (*x.shape[:-2], x.shape[-1], x.shape[-1]))
+    if x.size == 0:
+        return Polar(x, x.mT @ x)
+    return Polar(*per_matrix(lambda a: polar_rules.polar(a, proper), [2, 2], x))
+
+
 @bounded_jit(2)
 def _pinv(x: Array, rcond: Array | None, hermitian: bool) -> Array:
     x = as_matrices("pinv", x, hermitian, "pass hermitian=False")
@@ -130,10 +168,8 @@ def _pinv(x: Array, rcond: Array | None, hermitian: bool) -> Array:
         info = jnp.finfo(a.dtype)
         cutoff = max(1e-15, max(m, n) * float(info.eps)) if rcond is None else rcond
         cutoffs = jnp.full(batch, cutoff, info.dtype)[..., None]
-        if hermitian:
-            below = jnp.tril(a, -1)
-            a = below + adjoint(below) + jnp.triu(jnp.tril(a)).real
-        scale = unit_scale(a)  # the derivative holds squares of the result
+        a = mx.hermitian(a) if hermitian else a
+        scale = mx.unit_scale(a)  # the derivative holds squares of the result
         tall = times_real(a if m >= n else a.mT, scale)
         result = times_real(rules.pinv(tall, cutoffs, hermitian)[0], scale)
         return result if m >= n else result.mT

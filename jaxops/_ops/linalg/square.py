@@ -1,18 +1,17 @@
-"""The ops on square matrices: solve, inv, det and slogdet."""
+"""The ops on square matrices: solve, inv, det, slogdet and matrix_exp."""
 
 import jax.numpy as jnp
 from jax import Array
 
 from grads._core.bounded_jit import bounded_jit
-from grads._core.precision import widened_dtype
 from grads._rules.linalg import lu
+from grads._rules.linalg.exponential import exponential
+from grads._rules.linalg.solve import solve as solve_rule
 from jaxops import _dtypes
 from jaxops._checks.arrays import ArrayInput, as_array, as_operand
 from jaxops._checks.attributes import static_bool
-from jaxops._checks.shapes import joint_shape, require_sane_size
-from jaxops._checks.sharding import first_use, spec_of, with_result_sharding
 from jaxops._checks.signature import public_op
-from jaxops._ops.linalg.arguments import as_matrices, per_matrix
+from jaxops._ops.linalg.arguments import as_matrices, per_matrix, per_system
 
 _USE_SVDVALS = "for the volume that a rectangular matrix spans, multiply its svdvals"
 
@@ -69,6 +68,25 @@ def slogdet(x: ArrayInput) -> Array:
     return _slogdet(as_operand("slogdet", "x", x))
 
 
+@public_op(dtypes=_dtypes.ALL)
+def matrix_exp(x: ArrayInput) -> Array:
+    """The exponential of each matrix, however large its norm. That of a number is `exp`.
+
+    Examples:
+        >>> jaxops.linalg.matrix_exp([[0, 5], [0, 0]]).tolist()
+        [[1.0, 5.0], [0.0, 1.0]]
+    """
+    return _matrix_exp(as_operand("matrix_exp", "x", x))
+
+
+@bounded_jit()
+def _matrix_exp(x: Array) -> Array:
+    if as_array("matrix_exp", "x", x).ndim == 0:
+        return jnp.exp(x)
+    x = as_matrices("matrix_exp", x, True, "for each entry's exponential, use jnp.exp")
+    return x if x.size == 0 else per_matrix(exponential, 2, x)
+
+
 @bounded_jit(2)
 def _solve(x: Array, y: Array, left: bool) -> Array:
     x, y = as_array("solve", "x", x), as_array("solve", "y", y)
@@ -83,19 +101,7 @@ def _solve(x: Array, y: Array, left: bool) -> Array:
         )
     a = x if left else x.mT
     b = y[..., None] if is_vector else y if left else y.mT
-    batch = joint_shape("solve", **{"x's batch": a.shape[:-2], "y's batch": b.shape[:-2]})
-    require_sane_size("solve", "x and y", batch + (y.shape[-1:] if is_vector else y.shape[-2:]))
-    a, b = (
-        jnp.expand_dims(z.astype(widened_dtype(dtype)), range(len(batch) + 2 - z.ndim))
-        for z in (a, b)
-    )
-
-    def solved(a: Array, b: Array) -> Array:
-        b = jnp.broadcast_to(b, batch + b.shape[-2:])
-        return b if b.size == 0 else lu.solve(a, b)
-
-    axes = [of_b or of_a for of_a, of_b in zip(spec_of(a), spec_of(b), strict=True)]
-    out = with_result_sharding(solved, first_use(*axes[:-2], None, None), a, b).astype(dtype)
+    out = per_system("solve", solve_rule, a, b.astype(dtype))
     return out[..., 0] if is_vector else out if left else out.mT
 
 

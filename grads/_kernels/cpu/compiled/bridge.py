@@ -94,7 +94,7 @@ def announce(name: str) -> None:
 
 def load(module: str, *variant: str) -> tuple[str, int]:
     """The name and number of the loop `build(*variant)` of a module in `loops`."""
-    name = "_".join(("jaxops", module, *variant))
+    name = "_".join(("jaxops", *module.split("."), *variant))
     number = int(hashlib.sha256(name.encode()).hexdigest()[:15], 16)  # the same in every process
     with _lock:
         if name not in _loops:

@@ -33,3 +33,11 @@ def moments(x: Array, axes: Axes) -> Moments:
     safe = (squares > least) & (squares < limits.max)
     plain = Moments(jnp.ones_like(squares), mean, jnp.zeros_like(mean), squares)
     return lax.cond(safe.all(), lambda: plain, lambda: reference.moments(x, axes))
+
+
+def scaled_norm(x: Array, axes: Axes, p: float) -> tuple[Array, Array]:
+    """The 2-norm. One plain pass does for most data, and its result shows where it did not."""
+    squares, limits = real_inner(x, x, axes), jnp.finfo(x.dtype)
+    safe = (squares > limits.tiny / limits.eps**2) & (squares < limits.max)
+    plain = jnp.sqrt(squares), jnp.ones_like(squares)
+    return lax.cond(safe.all(), lambda: plain, lambda: reference.scaled_norm(x, axes, p))

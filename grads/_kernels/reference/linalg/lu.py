@@ -105,15 +105,11 @@ def named_results(
 
 
 def solve(run: Dispatch, a: Array, b: Array, transposed: bool, *factors: Array) -> Array:
-    """Batch axes along which only b varies become more columns for the same factors."""
-    shared = [axis for axis in range(a.ndim - 2) if a.shape[axis] != b.shape[axis]]
-    if not shared:
+    if a.shape[:-2] == b.shape[:-2]:
         return solve_packed(run, a, b, transposed, *factors)
-    last = range(-len(shared), 0)
-    columns = jnp.moveaxis(b, shared, last)
-    a, *squeezed = (x.squeeze(shared) for x in (a, *factors))
-    x = run("solve", a, lax.collapse(columns, a.ndim - 1), transposed, *squeezed)
-    return jnp.moveaxis(x.reshape(columns.shape), last, shared)
+    return mx.shared_as_columns(
+        lambda a, b, *lu: run("solve", a, b, transposed, *lu), a, b, *factors
+    )
 
 
 def solve_packed(run: Dispatch, a: Array, b: Array, transposed: bool, *factors: Array) -> Array:

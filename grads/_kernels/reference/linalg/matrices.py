@@ -1,11 +1,12 @@
 """Building blocks for batches of matrices, and their scaling."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from grads._core.powers_of_two import exponent_of, magnitude, power_of_two, times_real, unit_factor
@@ -17,8 +18,11 @@ State = TypeVar("State")
 _LONGEST_CHAIN = 32
 
 
-def matmul(a: Array, b: Array) -> Array:
-    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+def matmul(transposed: Sequence[bool], *factors: Array) -> Array:
+    def product(a: Array, b: Array) -> Array:  # an outer product fuses, which a dot does not
+        return a * b if a.shape[-1] == 1 else jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+    return reduce(product, [x.mT if t else x for x, t in zip(factors, transposed, strict=True)])
 
 
 def library_call(run: Dispatch, routine: str, function: Callable[..., Any], *args: Array) -> Any:
@@ -28,6 +32,31 @@ def library_call(run: Dispatch, routine: str, function: Callable[..., Any], *arg
 
 def adjoint(a: Array) -> Array:
     return a.mT.conj()
+
+
+def hermitian(a: Array) -> Array:
+    """The Hermitian matrix that has the lower triangle of `a`."""
+    below = iota_like(a, -2) - iota_like(a, -1)
+    return jnp.where(below < 0, adjoint(a), jnp.where(below == 0, a.real, a))
+
+
+def is_nonzero(rank: int, x: Array) -> Array:
+    """For each array of this rank in a batch, 1 unless it is all zeros."""
+    return (x != 0).any(range(x.ndim - rank, x.ndim)).astype(jnp.float32)
+
+
+def clear_unused(uses: Array, x: Array) -> Array:
+    return jnp.where(jnp.expand_dims(uses, range(uses.ndim, x.ndim)) == 0, 0, x)
+
+
+def shared_as_columns(solve: Callable[..., Array], a: Array, b: Array, *factors: Array) -> Array:
+    """`solve`, with the batch axes along which only b varies as more columns."""
+    shared = [axis for axis in range(a.ndim - 2) if a.shape[axis] != b.shape[axis]]
+    last = range(-len(shared), 0)
+    columns = jnp.moveaxis(b, shared, last)
+    a, *squeezed = (x.squeeze(shared) for x in (a, *factors))
+    x = solve(a, lax.collapse(columns, a.ndim - 1), *squeezed)
+    return jnp.moveaxis(x.reshape(columns.shape), last, shared)
 
 
 def is_within(size: int, a: Array) -> bool:
@@ -66,9 +95,11 @@ def frobenius(a: Array) -> Array:
     return jnp.sqrt(over_matrix(sum_along, (a.conj() * a).real))
 
 
-def int32_loop(count: int, step: Callable[[Array, State], State], start: State) -> State:
+def int32_loop(
+    count: int, step: Callable[[Array, State], State], start: State, unroll: bool = False
+) -> State:
     """`lax.fori_loop` from 0 with an int32 counter."""
-    return lax.fori_loop(jnp.int32(0), jnp.int32(count), step, start)
+    return lax.fori_loop(np.int32(0), np.int32(count), step, start, unroll=unroll)
 
 
 def is_short(x: Array, axis: int = 0) -> bool:

@@ -1,4 +1,4 @@
-"""The kernels of svd and pinv."""
+"""The kernels of svd, eigh and pinv."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,9 @@ from jax import Array, lax
 
 from grads._core.powers_of_two import times_real
 from grads._kernels.reference.dispatch import Dispatch
+from grads._kernels.reference.linalg import matrices as mx
 from grads._kernels.reference.linalg.matrices import adjoint, frobenius
+from grads._kernels.reference.linalg.triangular import Triangle
 
 
 def svd(run: Dispatch, a: Array, vectors: bool, full: bool, hermitian: bool) -> list[Array]:
@@ -29,6 +31,11 @@ def svd(run: Dispatch, a: Array, vectors: bool, full: bool, hermitian: bool) -> 
     return [s, *bases, adjoint(bases[0])] if hermitian else [s, *bases]
 
 
+def eigh(run: Dispatch, a: Array, vectors: bool) -> list[Array]:
+    """The eigenvalues of the lower triangle, ascending; then V if `vectors`."""
+    return svd(run, mx.hermitian(a), True, False, True)[: 1 + vectors]
+
+
 def pinv(run: Dispatch, a: Array, cutoff: Array, hermitian: bool) -> list[Array]:
     s, u, vh = run("svd", a, True, False, hermitian)
     # Either all of s is NaN or none is, so it does not matter if `max` skips NaN.
@@ -43,7 +50,8 @@ def pinv_if_full_rank(run: Dispatch, a: Array, cutoff: Array, hermitian: bool) -
     if a.shape[-2] == a.shape[-1]:
         (inverse,) = run("eliminate", a, None, "inverse")
     else:
-        (inverse,) = run("library_call", "qr", _left_inverse, a)
+        q, r = run("qr", a, False)
+        inverse = run("solve_triangular", r, adjoint(q), False, Triangle(is_lower=False))
     # The inverse, and so the bound, is only trusted well short of 1 / eps.
     least = jnp.maximum(cutoff[..., 0], 4 * jnp.finfo(a.dtype).eps)
     bound = jnp.sqrt(frobenius(run.matmul(adjoint(a), a))) * frobenius(inverse)
@@ -55,8 +63,3 @@ def pinv_if_full_rank(run: Dispatch, a: Array, cutoff: Array, hermitian: bool) -
         return [jnp.where(is_reliable, *pair) for pair in pairs]
 
     return lax.cond(is_reliable.all(), lambda: results, with_fallback)
-
-
-def _left_inverse(a: Array) -> Sequence[Array]:
-    q, r = lax.linalg.qr(a, full_matrices=False)
-    return [lax.linalg.triangular_solve(r, adjoint(q), left_side=True)]

@@ -76,15 +76,11 @@ class Vector:
 
     def fenced(self) -> "Vector":
         """The same floats, of which LLVM no longer knows where they came from."""
-        kind = self.value.type
-        name = f"llvm.arithmetic.fence.v{kind.count}{kind.element.intrinsic_name}"
-        fence = get_or_insert_function(self.builder.module, ir.FunctionType(kind, [kind]), name)
-        return Vector(self.builder, self.builder.call(fence, [self.value]))
+        return self.unary("arithmetic.fence")
 
     def exp(self) -> "Vector":
         """Of floats that are not positive: 2**n exp(r), where they are n log(2) + r."""
-        builder, kind = self.builder, self.value.type
-        limits = np.finfo("float32" if kind.element == ir.FloatType() else "float64")
+        builder, kind, limits = self.builder, self.value.type, self.limits
         rounder = 1.5 * 2.0**limits.nmant + limits.maxexp - 1  # leaves n, biased, in the last bits
         rounded = self * (1 / math.log(2)) + rounder
         n = rounded - rounder
@@ -99,23 +95,37 @@ class Vector:
         result = series * Vector(builder, builder.bitcast(scale, kind))
         return (self < math.log(limits.tiny)).where(0.0, result)  # XLA flushes subnormals too
 
-    def frexp(self) -> tuple["Vector", "Vector"]:
-        """Of float64: the mantissa and exponent that `ScaledFloat.of` gives, both as floats."""
-        builder, kind = self.builder, self.value.type
-        words = ir.VectorType(I64, kind.count)
+    def unary(self, name: str) -> "Vector":
+        """One of LLVM's functions of a float, such as "sqrt"."""
+        kind = self.value.type
+        name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+        function = get_or_insert_function(self.builder.module, ir.FunctionType(kind, [kind]), name)
+        return Vector(self.builder, self.builder.call(function, [self.value]))
+
+    @property
+    def limits(self) -> Any:
+        return np.finfo("float32" if self.value.type.element == ir.FloatType() else "float64")
+
+    def unit_factor(self) -> tuple["Vector", "Vector"]:
+        """2**-e and e, as floats, where e is what `exponent_of` gives."""
+        builder, kind, limits = self.builder, self.value.type, self.limits
+        words, bias = ir.VectorType(ir.IntType(limits.bits), kind.count), limits.maxexp - 1
 
         def word(field: int) -> Any:
-            return words([field << _FRACTION] * kind.count)
+            return words([field << limits.nmant] * kind.count)
 
-        field = builder.and_(builder.bitcast(self.value, words), word(2 * _BIAS + 1))
-        most = word(2 * _BIAS - 1)
-        field = builder.select(builder.icmp_signed("<", field, most), field, most)
-        scale = Vector(builder, builder.bitcast(builder.sub(word(2 * _BIAS), field), kind))
-        biased = builder.lshr(field, words([_FRACTION] * kind.count))
-        shifted = Vector(
-            builder, builder.bitcast(builder.or_(biased, word(_BIAS + _FRACTION)), kind)
-        )
-        return self * scale, shifted - (2.0**_FRACTION + _BIAS)
+        field = builder.and_(builder.bitcast(self.value, words), word(2 * bias + 1))
+        for order, bound in (("<", word(2 * bias - 1)), (">", word(1))):
+            field = builder.select(builder.icmp_signed(order, field, bound), field, bound)
+        scale = Vector(builder, builder.bitcast(builder.sub(word(2 * bias), field), kind))
+        biased = builder.lshr(field, words([limits.nmant] * kind.count))
+        shifted = builder.bitcast(builder.or_(biased, word(bias + limits.nmant)), kind)
+        return scale, Vector(builder, shifted) - (2.0**limits.nmant + bias)
+
+    def frexp(self) -> tuple["Vector", "Vector"]:
+        """The mantissa and exponent that `ScaledFloat.of` gives, both as floats."""
+        scale, exponent = self.unit_factor()
+        return self * scale, exponent
 
     def ldexp(self, exponent: "Vector") -> "Vector":
         """Of float64: times 2**exponent, or the normal power of two that is nearest."""

@@ -14,14 +14,24 @@ AFTER_VALUE, BEFORE_VALUE, LAUNCH, PLAN = range(4)
 
 
 @inlined
-def buffer(frame: Any, number: int, dtype: Any) -> Any:
-    """An operand or, counting on from the last of them, a result."""
+def _described(frame: Any, number: int) -> Any:
     operands = frame.args.size
     if number < operands:
         address = span_at(frame.args.args, operands, np.int64)[number]
     else:
         address = span_at(frame.rets.rets, frame.rets.size, np.int64)[number - operands]
-    described = struct_at(address, abi.Buffer)
+    return struct_at(address, abi.Buffer)
+
+
+@inlined
+def address_of_buffer(frame: Any, number: int) -> int:
+    return _described(frame, number).data
+
+
+@inlined
+def buffer(frame: Any, number: int, dtype: Any) -> Any:
+    """An operand or, counting on from the last of them, a result."""
+    described = _described(frame, number)
     dims, size = span_at(described.dims, described.rank, np.int64), 1
     for axis in range(described.rank):
         size *= dims[axis]

@@ -54,7 +54,7 @@ def _joint(*kinds: Any) -> Any:
     return next((kind for kind in kinds if isinstance(kind, Lanes)), None)
 
 
-def _as_lanes(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -> Any:
+def as_lanes(context: Any, builder: Any, value: Any, given: Any, wanted: Lanes) -> Any:
     if isinstance(given, Lanes):
         return value
     number = context.cast(builder, value, given, wanted.dtype)
@@ -70,7 +70,7 @@ def _define(operation: Any) -> None:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind, pairs = _joint(*signature.args), zip(values, signature.args, strict=True)
-        operands = [_as_lanes(context, builder, value, given, kind) for value, given in pairs]
+        operands = [as_lanes(context, builder, value, given, kind) for value, given in pairs]
         is_float = isinstance(kind.dtype, types.Float)
         if operation in _INSTRUCTIONS:
             return getattr(builder, _INSTRUCTIONS[operation][not is_float] or "")(*operands)
@@ -91,7 +91,7 @@ for _operation in (*_INSTRUCTIONS, *_COMPARISONS):
 @low_level
 def filled(number: Any, dtype: Any) -> Any:
     kind = Lanes(dtype.dtype)
-    return kind, lambda context, builder, value, _: _as_lanes(context, builder, value, number, kind)
+    return kind, lambda context, builder, value, _: as_lanes(context, builder, value, number, kind)
 
 
 @intrinsic
@@ -106,7 +106,7 @@ def load(span: Any, at: Any, count: Any, padding: Any) -> Any:
 
     def emit(context: Any, builder: Any, span: Any, at: Any, count: Any, rest: Any) -> Any:
         first, mask = element(context, builder, span, at, count), first_lanes(builder, count, LANES)
-        rest = _as_lanes(context, builder, rest, padding, kind)
+        rest = as_lanes(context, builder, rest, padding, kind)
         return masked(builder, "load", rest.type, rest.type, first, I32(1), mask, rest)
 
     return kind, emit
@@ -161,7 +161,7 @@ def where(mask: Any, chosen: Any, other: Any) -> Any:
 
     def emit(context: Any, builder: Any, mask: Any, *values: Any) -> Any:
         pairs = zip(values, (chosen, other), strict=True)
-        return builder.select(mask, *(_as_lanes(context, builder, *pair, kind) for pair in pairs))
+        return builder.select(mask, *(as_lanes(context, builder, *pair, kind) for pair in pairs))
 
     return kind, emit
 

@@ -13,7 +13,7 @@ from grads._core.scan_steps import State, Step, held
 from grads._kernels.cpu.compiled.loops.expressions import Vector
 from grads._kernels.cpu.compiled.loops.lanes import LANES, Lanes
 from grads._kernels.cpu.compiled.loops.memory import I64, element, low_level
-from grads._kernels.cpu.compiled.loops.vectors import load_lanes, store_lanes
+from grads._kernels.cpu.compiled.loops.vectors import load_lanes, store_lanes, transposed_tile
 
 TILE_WORDS = LANES * LANES
 
@@ -148,19 +148,13 @@ class StepInLanes:
 
 @low_level
 def transpose(tiles: Any, at: Any) -> Any:
-    """Transpose a tile in place, by interleaving its halves four times."""
+    """Transpose a tile in place."""
 
     def emit(context: Any, builder: Any, tiles: Any, at: Any) -> None:
         first = element(context, builder, tiles, at, I64(TILE_WORDS))
         first = builder.bitcast(first, ir.VectorType(first.type.pointee, LANES).as_pointer())
-        pointers, half = [builder.gep(first, [I64(k)]) for k in range(LANES)], LANES // 2
-        rows, numbers = [builder.load(p, align=1) for p in pointers], _vector_of(np.dtype("int32"))
-        orders = [
-            numbers([start + k // 2 + k % 2 * LANES for k in range(LANES)]) for start in (0, half)
-        ]
-        for _ in range(half.bit_length()):
-            pairs = zip(rows[:half], rows[half:], strict=True)
-            rows = [builder.shuffle_vector(*pair, order) for pair in pairs for order in orders]
+        pointers = [builder.gep(first, [I64(k)]) for k in range(LANES)]
+        rows = transposed_tile(builder, [builder.load(p, align=1) for p in pointers])
         for row, pointer in zip(rows, pointers, strict=True):
             builder.store(row, pointer, align=1)
 

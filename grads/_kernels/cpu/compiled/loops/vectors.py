@@ -5,7 +5,6 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from grads._kernels.cpu.compiled.loops.memory import I8, I32, I64, element, low_level
 
@@ -117,16 +116,26 @@ def strided_mover(step: int, extracts: bool) -> Any:
     return low_level(lambda *kinds: (types.void, emit))
 
 
-@intrinsic
-def keep_rolled(_: Any) -> Any:
+def forbid_unrolling(builder: Any) -> None:
     """Keeps LLVM from unrolling the loop around it, which slows short loops and compilation."""
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=["convergent"])
 
-    def generate(context: Any, builder: Any, *_: Any) -> Any:
-        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
-        builder.call(nothing, [], attrs=["convergent"])
-        return context.get_dummy_value()
 
-    return types.void(), generate
+@low_level
+def keep_rolled() -> Any:
+    return types.void, lambda context, builder: forbid_unrolling(builder)
+
+
+def transposed_tile(builder: Any, rows: list[Any]) -> list[Any]:
+    """The columns of a square of vectors, by interleaving its halves again and again."""
+    size, half = len(rows), len(rows) // 2
+    numbers = ir.VectorType(I32, size)
+    orders = [numbers([start + k // 2 + k % 2 * size for k in range(size)]) for start in (0, half)]
+    for _ in range(half.bit_length()):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [builder.shuffle_vector(*pair, order) for pair in pairs for order in orders]
+    return rows
 
 
 @low_level

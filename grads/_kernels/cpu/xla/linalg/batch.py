@@ -2,26 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from grads._core.kernel import Target, vary_together
+from grads._core.kernel import vary_together
 from grads._kernels.reference.dispatch import Dispatch
 from grads._kernels.reference.linalg import matrices as mx
 
 BatchFunction = Callable[..., Sequence[Array]]
 
-# Above this many bytes a batch is worked through in pieces, so that scratch stays in one core's
-# cache and XLA does not hand each step to other threads.
-_PIECE_BYTES = 448 * 2**10
-# The solves of a value and its gradient share work that XLA merges, but not across loops.
-MERGED_BYTES = 2**22
-# Vector loops take this many entries at a time, and any that are left one by one.
-_VECTOR_WIDTH = 32
 # Batch size times multiplications a matrix, up to which jaxlib keeps a LAPACK call on one thread.
 _MOST_WORK = 100_000
 # XLA spreads this many independent calls over its threads. Only the LU gains from that.
@@ -45,8 +38,7 @@ def _in_pieces(function: BatchFunction, most: int, *args: Array) -> Sequence[Arr
     if count <= most:
         return function(*args)
     pieces = -(-count // most)
-    width = _VECTOR_WIDTH if most > _VECTOR_WIDTH else 1
-    size = min(-(-count // (pieces * width)) * width, most)
+    size = -(-count // pieces)
     function = jax.jit(function)  # traced once, for its result types and for the loop
 
     # The last piece overlaps the one before, because a dynamic slice is shifted inward.
@@ -61,23 +53,12 @@ def _in_pieces(function: BatchFunction, most: int, *args: Array) -> Sequence[Arr
     return mx.int32_loop(pieces, store, vary_together(args[0], *empty)[1:])
 
 
-def batch_last(
-    target: Target, function: BatchFunction, *args: Array, piece_bytes: int = _PIECE_BYTES
-) -> Sequence[Array]:
+def batch_last(function: BatchFunction, *args: Array) -> Sequence[Array]:
     """Apply `function` with the batch axes moved last, where vector instructions run along them."""
-
-    def moved(*args: Array) -> list[Array]:
-        rank = args[0].ndim - 2
-        front, back = range(rank), range(-rank, 0)
-        results = function(*(mx.materialize(jnp.moveaxis(x, front, back)) for x in args))
-        return [jnp.moveaxis(x, back, front) for x in results]
-
-    # Merging or slicing axes would gather sharded ones, and cannot keep a broadcast.
-    if not target.tuned or args[0].shape[:-2] != args[-1].shape[:-2]:
-        return moved(*args)
-    bytes_each = max(math.prod(x.shape[-2:]) * x.dtype.itemsize for x in args)
-    most = max(piece_bytes // bytes_each, 2 * _VECTOR_WIDTH)
-    return _flattened(partial(_in_pieces, moved, most), *args)
+    rank = args[0].ndim - 2
+    front, back = range(rank), range(-rank, 0)
+    results = function(*(mx.materialize(jnp.moveaxis(x, front, back)) for x in args))
+    return [jnp.moveaxis(x, back, front) for x in results]
 
 
 def lapack_in_pieces(run: Dispatch, routine: str, function: BatchFunction, *args: Array) -> Any:
@@ -101,12 +82,6 @@ def lapack_in_pieces(run: Dispatch, routine: str, function: BatchFunction, *args
 
     at_once = _SIDE_BY_SIDE if routine == "lu" else 1
     return _flattened(partial(_in_pieces, side_by_side, most * at_once), *args)
-
-
-def matmul(a: Array, b: Array) -> Array:
-    """A sum of outer products. XLA's batched dot is slow on small matrices."""
-    terms = [a[..., k : k + 1] * b[..., k : k + 1, :] for k in range(a.shape[-1])]
-    return mx.materialize(reduce(lax.add, terms)) if len(terms) > 1 else terms[0]
 
 
 def first_argmax(sizes: Array, default: Array | int = 0) -> Array:

@@ -24,7 +24,7 @@ _MOST_SWEEPS = 60
 
 def svd(run: Dispatch, a: Array, vectors: bool, full: bool, hermitian: bool) -> list[Array]:
     is_tall = a.shape[-2] >= a.shape[-1]
-    s, *bases = batch_last(run.target, partial(decompose, vectors, full), a.mT if is_tall else a)
+    s, *bases = batch_last(partial(decompose, vectors, full), a.mT if is_tall else a)
     if not vectors:
         return [s]
     long, short = bases

@@ -1,24 +1,26 @@
 """LU factors and substitution as loops of fixed-shape steps, vectorised over the batch.
 
-Arrays are (rows, columns, *batch). A step touches the whole matrix, which is three times the
-arithmetic of `unrolled`, but the code does not grow with the size and XLA can shard any batch axis.
+Arrays are (rows, columns, *batch). They serve programs that cannot call a compiled loop: XLA can
+shard any batch axis of them, and export them.
 """
+
+from functools import partial
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from grads._core.powers_of_two import magnitude
-from grads._kernels.cpu.xla.linalg.batch import MERGED_BYTES, batch_last, first_argmax, take_rows
+from grads._kernels.cpu.xla.linalg.batch import batch_last, first_argmax, take_rows
 from grads._kernels.reference.dispatch import Dispatch
 from grads._kernels.reference.linalg import matrices as mx
 
 
-def factor(run: Dispatch, a: Array) -> tuple[Array, Array]:
-    lu, swaps = batch_last(run.target, _factor, a)
+def factor(run: Dispatch, a: Array, unroll: bool = False) -> tuple[Array, Array]:
+    lu, swaps = batch_last(partial(_factor, unroll), a)
     return lu.mT, swaps
 
 
-def _factor(a: Array) -> tuple[Array, Array]:
+def _factor(unroll: bool, a: Array) -> tuple[Array, Array]:
     """The packed factors, and for each step the row that was exchanged with its own."""
     row = mx.iota_like(a[:, :1])
 
@@ -36,12 +38,16 @@ def _factor(a: Array) -> tuple[Array, Array]:
         a = jnp.where(row == k, pivot_row, jnp.where(is_choice, displaced, a))
         reduced = jnp.where(mx.iota_like(a, 1) == k, ratios, a - ratios * pivot_row)
         a = jnp.where((row > k) & (mx.iota_like(a, 1) >= k), reduced, a)
-        return a, lax.dynamic_update_slice_in_dim(swaps, choice[0].astype(jnp.int32), k, 0)
+        return mx.materialize(a), lax.dynamic_update_slice_in_dim(
+            swaps, choice[0].astype(jnp.int32), k, 0
+        )
 
-    return mx.int32_loop(len(a), step, (a, jnp.zeros_like(a[0], jnp.int32)))
+    return mx.int32_loop(len(a), step, (a, jnp.zeros_like(a[0], jnp.int32)), unroll)
 
 
-def substitute(run: Dispatch, columns: Array, b: Array, transposed: bool) -> Array:
+def substitute(
+    run: Dispatch, columns: Array, b: Array, transposed: bool, unroll: bool = False
+) -> Array:
     def sweep(lu: Array, b: Array, down: bool) -> Array:
         n, row = len(b), mx.iota_like(b)
 
@@ -54,12 +60,12 @@ def substitute(run: Dispatch, columns: Array, b: Array, transposed: bool) -> Arr
             x = mx.materialize(x)
             return jnp.where(row == k, x, jnp.where((row > k) == down, b - column * x, b))
 
-        return mx.int32_loop(n, step, b)
+        return mx.int32_loop(n, step, b, unroll)
 
     def both_sweeps(lu: Array, b: Array) -> list[Array]:  # the batch of `lu` broadcasts
         return [sweep(lu, sweep(lu, b, True), False)]
 
-    return batch_last(run.target, both_sweeps, columns.mT, b, piece_bytes=MERGED_BYTES)[0]
+    return batch_last(both_sweeps, columns.mT, b)[0]
 
 
 def pivot_order(swaps: Array, transposed: bool) -> Array:
