@@ -26,26 +26,28 @@ class _ScaledNorm(Reduction):
         return select.run("scaled_norm", target, *args, self.axes, self.p)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def norm_and_unit(p: float, axes: Axes, x: Array) -> tuple[Array, Array, Array]:
-    """‖x‖ over `axes`, which are kept; then x / ‖x‖ and 1 / ‖x‖, which are 0 where ‖x‖ is.
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
+def norm_and_unit(p: float, axes: Axes, least: float, x: Array) -> tuple[Array, Array, Array]:
+    """‖x‖ over `axes`, which are kept; then x and 1 over max(‖x‖, least), or 0 where that is 0.
 
     The last is not finite if the slice is not.
     """
     size, scale = _ScaledNorm(axes, p)(x)
-    inverse = jnp.where(size < jnp.inf, reciprocal(size) * scale, size)
-    return size / scale, times_real(x, scale) / jnp.where(size == 0, jnp.inf, size), inverse
+    divisor = jnp.maximum(size, least * scale)
+    inverse = jnp.where(size / scale < least, 1 / (least or 1), reciprocal(size) * scale)
+    unit = times_real(x, scale) / jnp.where(divisor == 0, jnp.inf, divisor)
+    return size / scale, unit, jnp.where(size < jnp.inf, inverse, size)
 
 
 @norm_and_unit.defjvp
-def _norm_and_unit_jvp(p: float, axes: Axes, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    results, (dx,) = norm_and_unit(p, axes, *primals), tangents
-    # A slice that is not finite stays out of the products, so that a zero cotangent stays zero.
-    is_bad = ~jnp.isfinite(results[2])
-    x, unit, inverse = (jnp.where(is_bad, 0, y) for y in (*primals, *results[1:]))
-    growth = real_inner(_slope(p, axes, x, unit), dx, axes)
-    changes = growth, (dx - unit * growth) * inverse, -(growth * inverse) * inverse
-    return results, tuple(undefined_at(is_bad, change) for change in changes)
+def _norm_and_unit_jvp(p: float, axes: Axes, least: float, primals: Any, tangents: Any) -> Any:
+    norm, unit, inverse = results = norm_and_unit(p, axes, least, *primals)
+    slope, (dx,) = _slope(p, axes, *primals, unit), tangents
+    # A slice that is not finite stays out of the product, so that a zero cotangent stays zero.
+    is_bad = ~jnp.isfinite(inverse)
+    growth = undefined_at(is_bad, real_inner(jnp.where(is_bad, 0, slope), dx, axes))
+    relative = jnp.where(norm < least, 0, real_inner(slope, dx, axes)) * inverse
+    return results, (growth, dx * inverse - unit * relative, -relative * inverse)
 
 
 def _slope(p: float, axes: Axes, x: Array, unit: Array) -> Array:

@@ -88,7 +88,7 @@ def _number(op: str, name: str, value: Any) -> float:
 
 
 def _vector_norm(p: float, axes: tuple[int, ...], x: Array) -> Array:
-    return norm_and_unit(p, axes, x)[0]
+    return norm_and_unit(p, axes, 0.0, x)[0]
 
 
 def _matrix_norm(p: Any, rows: int, columns: int, x: Array) -> Array:
@@ -134,9 +134,6 @@ def _normalize(x: Array, p: float, axis: int, epsilon: float) -> Array:
     x = x.astype(_dtypes.inexact_dtype(x.dtype))
     axes = (canonical_axis("normalize", axis, x.ndim),)[: x.ndim]
 
-    def normalized(x: Array) -> Array:
-        size, unit, _ = norm_and_unit(p, axes, x)
-        is_resolved = epsilon >= jnp.finfo(x.dtype).tiny
-        return jnp.where(size < epsilon, x / epsilon, unit) if is_resolved else unit
-
-    return sharded_like(normalized, widen(x)).astype(x.dtype) if x.size else x
+    if x.size == 0:
+        return x
+    return sharded_like(lambda x: norm_and_unit(p, axes, epsilon, x)[1], widen(x)).astype(x.dtype)

@@ -10,7 +10,7 @@ from grads._kernels.cpu.compiled import linalg as lanes
 from grads._kernels.select.linalg import FEWEST_VECTORISED
 
 MANY = FEWEST_VECTORISED
-FEW = 1  # too few for lanes beyond 4×4
+FEW = 1  # too few for lanes beyond 12×12
 LONGEST_SIDE = lanes.LONGEST_SIDE
 
 

@@ -106,7 +106,7 @@ def test_gradients_on_lanes_agree_with_the_reference(name):
 @pytest.mark.parametrize("op", [linalg.inv, linalg.slogdet, linalg.svdvals, solve_for_own_rows])
 def test_a_batch_from_vmap_takes_the_vectorised_path(op):
     def calls_lapack(count):
-        return "lapack" in jax.jit(jax.vmap(op)).lower(regular(count, 5)).as_text()
+        return "lapack" in jax.jit(jax.vmap(op)).lower(regular(count, 13)).as_text()
 
     assert calls_lapack(FEW)
     assert not calls_lapack(MANY)
@@ -119,7 +119,7 @@ def test_a_value_and_its_gradient_share_one_factorisation(op):
 
 
 def test_xla_merges_the_factorisations_of_a_small_solve_and_its_gradient():
-    lowered = jax.jit(value_and_gradient(linalg.solve)).lower(regular(FEW, 8), normal(FEW, 8))
+    lowered = jax.jit(value_and_gradient(linalg.solve)).lower(regular(FEW, 13), normal(FEW, 13))
     assert lowered.compile().as_text().count('custom_call_target="lapack_sgetrf') == 1
 
 

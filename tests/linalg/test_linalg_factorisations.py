@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import scipy.linalg
 from linalg_cases import (
     LONGEST_SIDE,
     MANY,
@@ -149,6 +148,17 @@ def test_polar(name, m, n, dtype):
         np.testing.assert_array_equal(ours.P, ours.P.mT.conj())
 
 
+def exact_exponential(a):
+    """Taylor's series of exp(A) - I in extended precision."""
+    total = term = small = a.astype(np.promote_types(a.dtype, np.longdouble)) / 2**16
+    for k in range(2, 9):
+        term = term @ small / k
+        total = total + term
+    for _ in range(8):
+        total = 2 * total + total @ total
+    return widest(np.linalg.matrix_power(total + np.eye(a.shape[-1]), 2**8))
+
+
 @pytest.mark.parametrize(("name", "n", "dtype"), SQUARE)
 def test_matrix_exp_and_its_derivative(name, n, dtype):
     x, direction = (normal(COUNT, n, n, dtype=dtype, seed=seed) / n**0.5 for seed in (0, 1))
@@ -156,11 +166,11 @@ def test_matrix_exp_and_its_derivative(name, n, dtype):
     run = jax.jit(lambda a: jax.jvp(linalg.matrix_exp, (a,), (direction,)))
     for a in (x * scales, (x - x.mT.conj()) * scales, np.triu(x) * scales - 30 * np.eye(n)):
         a = a.astype(dtype)
-        exact = zip(*map(scipy.linalg.expm_frechet, widest(a), widest(direction)), strict=True)
+        exact = exact_exponential(np.block([[a, direction], [0 * a, a]]))[:, :n]
         # The condition number of the exponential is at least the norm.
         allowed = 8 * np.finfo(dtype).eps * (1 + size(a))[:, None, None]
-        for found, expected in zip(computed(name, run, a), exact, strict=True):
-            assert_close(found, np.stack(expected), allowed * (1 if "32" in dtype else 8))
+        for found, expected in zip(computed(name, run, a), np.split(exact, 2, -1), strict=True):
+            assert_close(found, expected, allowed)
 
 
 @pytest.mark.parametrize("name", ["auto", "reference"])

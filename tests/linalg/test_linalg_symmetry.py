@@ -52,11 +52,10 @@ def test_the_nearest_rotation_of_a_reflection():
 
 
 def test_a_simple_eigenvector_keeps_its_gradient_when_other_values_tie():
+    a = np.eye(3, dtype="f") * (np.float32([2, 2, 5]) + GAPS[:, None, None] * np.float32([0, 1, 0]))
+
     def loss(t):
-        a = jnp.diag(jnp.array([2, 2, 5.0], "f")) + t[:, None, None] * np.eye(3, dtype="f")[
-            None, ::-1
-        ] * np.float32([[[1, 0, 1]]])
-        top = linalg.eigh(a.at[:, 1, 1].add(GAPS)).eigenvectors[..., 2]
+        top = linalg.eigh(jnp.asarray(a).at[:, 2, 0].set(t)).eigenvectors[..., 2]
         return top[:, 0] * top[:, 2]
 
     for jacobian in (jax.jacfwd, jax.jacrev):

@@ -20,15 +20,19 @@ from grads._kernels.select.choices import (
     Function,
     Tuned,
     can_call,
+    compiled,
     on_whole_cpu_arrays,
 )
 
-# A compiled loop costs the same for 1 matrix as for 16. It pays for a batch of n×n that holds a
-# matrix for every so many rows.
-ROWS_PER_MATRIX = 4
+# A compiled loop costs the same for 1 matrix as for 16. It pays on a batch that holds a matrix for
+# every so many of one's rows; for Jacobi's rotations, of its entries.
+ROWS_PER_MATRIX, ENTRIES_PER_MATRIX = 12, 80
+MOST_ROTATED_COLUMNS = 4  # up to which an SVD is the quickest way to pinv
 # The largest matrices for each method. Beyond 3×3 Cramer's rule has a small error but not a small
 # residual.
 LARGEST_EXPANDED, LARGEST_SOLVED = 4, 3
+FEWEST_OVER_EXPANSION = 8
+FEWEST_GATED = 4096  # entries; fewer are not worth a call that fuses with nothing
 # Beyond this size, scaling slows the transposition for LAPACK by more than a branch costs.
 LARGEST_ALWAYS_SCALED = 128
 
@@ -61,12 +65,37 @@ def _lanes_take(target: Target, *call: Any) -> bool:
 
 def _lanes_pay(target: Target, *call: Any) -> bool:
     a = _operands(call)[0]
+    if a.dtype.kind == "c":  # these loops take long to compile, and gain little on a few matrices
+        return _is_many(target, a)
     return batch.batch_size(a) * ROWS_PER_MATRIX >= max(a.shape[-2:])
+
+
+def _rotations_pay(target: Target, a: Array, *rest: Any) -> bool:
+    is_enough = batch.batch_size(a) * ENTRIES_PER_MATRIX >= math.prod(a.shape[-2:])
+    return is_enough and _lanes_pay(target, a)
+
+
+def _full_rank_pays(target: Target, a: Array, *rest: Any) -> bool:
+    if _lanes_take(target, a):
+        return a.shape[-1] > MOST_ROTATED_COLUMNS
+    return a.shape[-2] == a.shape[-1] or not _jacobi_pays(target, a)
 
 
 def _product_pays(target: Target, transposed: Any, *factors: Array) -> bool:
     is_outer = len(factors) == 2 and factors[0].shape[-1 - transposed[0]] == 1
     return not is_outer and batch.batch_size(factors[0]) >= FEWEST_VECTORISED
+
+
+def _gate_pays(target: Target, *call: Any) -> bool:
+    return call[-1].size >= FEWEST_GATED and call[-1].ndim > 1
+
+
+def _expansion_pays(target: Target, a: Array, *rest: Any) -> bool:
+    """It loads no compiled loop, and for `det` it needs no fallback at singular matrices."""
+    is_det = isinstance(rest[0], str) and rest[0] == "det"
+    return is_det or not (
+        _is_many(target, a, least=FEWEST_OVER_EXPANSION) and _lanes_take(target, a, *rest)
+    )
 
 
 def _on_lanes(function: Function, pays: Function = _lanes_pay) -> Tuned:
@@ -124,19 +153,26 @@ def _jacobi_pays(target: Target, a: Array, *rest: Any) -> bool:
 
 TABLE = {
     "matmul": Choices(matrices.matmul, _on_lanes(lanes.matmul, _product_pays)),
-    "is_nonzero": Choices(matrices.is_nonzero),
-    "clear_unused": Choices(matrices.clear_unused),
+    "is_nonzero": Choices(matrices.is_nonzero, compiled(lanes.is_nonzero, _gate_pays)),
+    "clear_unused": Choices(
+        matrices.clear_unused,
+        compiled(
+            lanes.clear_unused,
+            _gate_pays,
+            lambda uses, x: x.dtype.kind == "c" or x.dtype.itemsize >= 4,
+        ),
+    ),
     "library_call": Composite(
         matrices.library_call, Tuned("xla", batch.lapack_in_pieces, _can_deadlock, required=True)
     ),
     "eliminate": Composite(
         lu.eliminate,
-        Tuned("expansion", expansion.eliminate, _expands_up_to(LARGEST_EXPANDED)),
+        Tuned("expansion", expansion.eliminate, _expands_up_to(LARGEST_EXPANDED), _expansion_pays),
         _on_lanes(lanes.eliminate),
     ),
     "solve": Composite(
         lu.solve,
-        Tuned("expansion", expansion.solve, _expands_up_to(LARGEST_SOLVED)),
+        Tuned("expansion", expansion.solve, _expands_up_to(LARGEST_SOLVED), _expansion_pays),
         _on_lanes(lanes.solve),
         # The loop broadcasts a shared matrix. The reference merges axes, which would gather them.
         Tuned(
@@ -162,10 +198,12 @@ TABLE = {
     "solve_triangular": Composite(triangular.solve, _on_lanes(lanes.solve_triangular)),
     "cholesky": Composite(triangular.cholesky, _on_lanes(lanes.cholesky)),
     "qr": Composite(triangular.qr, _on_lanes(lanes.qr)),
-    "eigh": Composite(svd.eigh, _on_lanes(lanes.eigh)),
+    "eigh": Composite(svd.eigh, _on_lanes(lanes.eigh, _rotations_pay)),
     "exponential": Composite(exponential.exponential, _on_lanes(lanes.exponential)),
     "svd": Composite(
-        svd.svd, _on_lanes(lanes.svd), Tuned("jacobi", jacobi.svd, _on_cpu_matrices, _jacobi_pays)
+        svd.svd,
+        _on_lanes(lanes.svd, _rotations_pay),
+        Tuned("jacobi", jacobi.svd, _on_cpu_matrices, _jacobi_pays),
     ),
     "pinv": Composite(
         svd.pinv,
@@ -173,7 +211,7 @@ TABLE = {
             "xla",
             svd.pinv_if_full_rank,
             lambda t, a, *_: a.shape[-2] == a.shape[-1] or t.cpu,
-            lambda t, a, *_: a.shape[-2] == a.shape[-1] or t.tuned or not _jacobi_pays(t, a),
+            _full_rank_pays,
         ),
     ),
 }

@@ -35,9 +35,9 @@ def _root(w: Any) -> Any:
     return w**0.5
 
 
-def _by_eigh(library: Any, x: Any, f: Callable[[Any], Any] = _root) -> Any:
+def _by_eigh(library: Any, x: Any, f: Callable[[Any], Any] | None = None) -> Any:
     w, v = library.linalg.eigh(x)
-    return (v * f(w)[..., None, :]) @ v.mT.conj()
+    return (v * (f or library.sqrt)(w)[..., None, :]) @ v.mT.conj()
 
 
 _ERRORS = (*NOT_SQUARE, ErrorCase(Call(SQUARE, "lower"), ValueError, "UPLO must be"))
@@ -85,9 +85,8 @@ OPS = (
             "hermitian_function",
             ((20000, 3), (2000, 8), (1, 256)),
             timed_definite,
-            jaxops=symmetrized(lambda x: linalg.hermitian_function(x, _root)),
-            jnp=_by_eigh,
-            peers=lambda library, x: _by_eigh(library, (x + x.mT) / 2),
+            jaxops=symmetrized(lambda x: linalg.hermitian_function(x, jnp.sqrt)),
+            peers=_by_eigh,
         ),
     ),
 )

@@ -20,7 +20,7 @@ LONGEST_SIDE = 48
 LANES, MAX_FACTORS, _MAX_BUFFERS, _SLOTS = 16, 3, 4, 7
 
 # A group of matrices is worked on in equal slots of scratch. Each buffer, operands first, has a
-# slot and a number of real words for each matrix. Each loop says what its `sizes` are.
+# slot, and real words in a matrix and in a row. Each loop says what its `sizes` are.
 MATRICES = plans.integers(
     "count",
     "slot_count",
@@ -34,7 +34,10 @@ MATRICES = plans.integers(
     sizes=(np.int64, MAX_FACTORS + 1),
     slots=(np.int64, _MAX_BUFFERS),
     words=(np.int64, _MAX_BUFFERS),
+    row_words=(np.int64, _MAX_BUFFERS),
 )
+
+PADDING = plans.integers("words")  # the real words of each matrix
 
 _Result = tuple[int, tuple[int, ...], Any]  # its slot, its shape after the batch axes, its dtype
 
@@ -62,11 +65,17 @@ def _launch(
         count=count,
         slot_count=_SLOTS,
         # Room for two matrices side by side, and for a whole last tile.
-        slot_words=LANES * (longest * (2 * longest + 1) * a.dtype.itemsize // word_bytes + LANES),
+        slot_words=LANES * (longest * (2 * longest + 2) * a.dtype.itemsize // word_bytes + LANES),
         factors=len(operands),
         sizes=padded(sizes),
         slots=padded([slot for slot, *_ in buffers]),
         words=padded(words),
+        row_words=padded(
+            [
+                size // shape[0] if len(shape) == 2 else 1
+                for size, (_, shape, _) in zip(words, buffers, strict=True)
+            ]
+        ),
         **fields,
     )
     group_bytes = LANES * word_bytes * sum(words) * (1 + passes * min(a.shape[-2:]) // 8)
@@ -151,3 +160,17 @@ def eigh(run: Dispatch, a: Array, vectors: bool) -> Sequence[Array]:
 def exponential(run: Dispatch, *operands: Array) -> Array:
     shape, dtype = operands[0].shape[-2:], operands[0].dtype
     return _launch(["exponential"], dict(enumerate(operands)), [(1, shape, dtype)], shape, 16)[0]
+
+
+def _launch_on_padding(x: Array, count: int, *uses: Array, **options: Any) -> Array:
+    plan = plans.encode(PADDING, words=x.nbytes // (count * _real(x).itemsize))
+    return launch(("linalg.padding", _real(x).name), plan, [x, *uses], work=4 * count, **options)[0]
+
+
+def is_nonzero(rank: int, x: Array) -> Array:
+    batch = x.shape[: x.ndim - rank]
+    return _launch_on_padding(x, math.prod(batch), results=[(batch, np.float32)])
+
+
+def clear_unused(uses: Array, x: Array) -> Array:
+    return _launch_on_padding(x, uses.size, uses, results=[(x.shape, x.dtype)], in_place=0)

@@ -15,8 +15,8 @@ from grads._core.powers_of_two import exponent_of, ldexp, magnitude
 from grads._kernels.reference.dispatch import Dispatch
 from grads._kernels.reference.linalg import matrices as mx
 
-LARGEST_NORM = 1 / 16
-DEGREES = {32: 5, 64: 9}  # by a float's bits: at that norm, the derivative's series has converged
+LARGEST_NORM = 1 / 2
+DEGREES = {32: 9, 64: 15}  # by a float's bits: at that norm, the derivative's series has converged
 SHRUNK = 2.0**-20  # keeps the sum of a row in range
 
 
@@ -34,10 +34,18 @@ def exponential(run: Dispatch, a: Array, *direction: Array) -> Array:
         changes = [run.matmul(dx, right[0]) + run.matmul(left[0], dy) for dx, dy in slopes]
         return [run.matmul(left[0], right[0]), *changes]
 
-    degree = DEGREES[jnp.finfo(a.dtype).bits]
-    e = [x / degree for x in small]
-    for power in reversed(range(1, degree)):
-        e = jax.tree.map(lambda x, y, k=power: (x + y) / k, small, multiply(small, e))
+    # Horner's rule in A³, after Paterson and Stockmeyer.
+    powers = [small, multiply(small, small)]
+    powers.append(multiply(powers[1], small))
+
+    def terms_after(k: int) -> list[Array]:
+        weights = [1 / math.factorial(k + step) for step in (1, 2, 3)]
+        return [sum(map(jnp.multiply, weights, xs)) for xs in zip(*powers, strict=True)]
+
+    last = DEGREES[jnp.finfo(a.dtype).bits] - 3
+    e = terms_after(last)
+    for k in reversed(range(0, last, 3)):
+        e = jax.tree.map(jnp.add, terms_after(k), multiply(powers[2], e))
 
     def square(state: tuple[Array, Array, list[Array]]) -> tuple[Array, Array, list[Array]]:
         due, ones, e = state

@@ -43,14 +43,19 @@ def _tile_mover(is_inward: bool) -> Any:
     return low_level(lambda *kinds: (types.void, emit))
 
 
-def _mover(move_tile: Any, word: Any) -> Any:
+def _mover(move_tile: Any, dtype: str) -> Any:
+    word, parts = np.finfo(dtype).dtype.type, 1 + (np.dtype(dtype).kind == "c")
+
     @inlined
     def move(frame: Any, plan: Any, room: Any, number: int, first: int) -> None:
-        size, start = plan.words[number], plan.slots[number] * plan.slot_words
+        size, to = plan.words[number], plan.slots[number] * plan.slot_words
         batch = span_at(address_of_buffer(frame, number), plan.count * size, word)
+        row = row_end = size if plan.row_words[number] % LANES else plan.row_words[number]
         for k in range(0, size, LANES):
+            if k == row_end:  # skip the spare entry that `matrix_at` leaves
+                to, row_end = to + parts * LANES, row_end + row
             at, last = first * size + k, batch.size - size + k
-            move_tile(room, start + k * LANES, batch, at, last, size, min(size - k, LANES))
+            move_tile(room, to + k * LANES, batch, at, last, size, min(size - k, LANES))
 
     return move
 
@@ -72,7 +77,7 @@ def slots_of(dtype: str) -> tuple[Any, Any]:
 def over_groups(dtype: str, work: Any) -> Any:
     """A loop that calls `work(plan, room)` on each group, with the operands in their slots."""
     word, word_bytes, work = np.finfo(dtype).dtype.type, np.finfo(dtype).bits // 8, inlined(work)
-    read, write = _mover(_tile_mover(True), word), _mover(_tile_mover(False), word)
+    read, write = _mover(_tile_mover(True), dtype), _mover(_tile_mover(False), dtype)
 
     def loop(frame: Any, piece: int, pieces: int, threads: int) -> int:
         plan, operands = plan_of(frame, PLAN, MATRICES), frame.args.size

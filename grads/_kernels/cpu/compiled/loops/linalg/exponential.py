@@ -21,7 +21,10 @@ from grads._kernels.cpu.compiled.loops.linalg.entries import (
 from grads._kernels.cpu.compiled.loops.linalg.views import add_product, as_entry, part
 from grads._kernels.cpu.compiled.loops.memory import inlined
 from grads._kernels.cpu.compiled.loops.vectors import keep_rolled
-from grads._kernels.reference.linalg.exponential import DEGREES, LARGEST_NORM, SHRUNK
+from grads._kernels.reference.linalg.exponential import SHRUNK
+
+# Horner's rule needs the least scratch, and the fewest products at this norm.
+LARGEST_NORM, DEGREES = 1 / 16, {32: 5, 64: 9}
 
 
 @inlined

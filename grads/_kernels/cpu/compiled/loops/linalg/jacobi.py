@@ -154,7 +154,7 @@ def _svd(dtype: str) -> Any:
                 transposed(slot(plan, room, 3, wanted, m)),
             )
             short = transposed(slot(plan, room, 2, n, n))
-        work = part(slot(plan, room, 4, n, (m + n) | 1), 0, 0, n, m + min(wanted, n))
+        work = slot(plan, room, 4, n, m + min(wanted, n))
         columns, v = part(work, 0, 0, n, m), part(work, 0, m, n, min(wanted, n))
         one, scale = _one_or_nan(a), unit_factor(largest(a))[0]
         _copy(columns, transposed(a), scale, one * headroom)
@@ -184,7 +184,7 @@ def _eigh(dtype: str) -> Any:
     def work(plan: Any, room: Any) -> None:
         n, wanted = plan.sizes[0], plan.sizes[1]
         a, values = slot(plan, room, 0, n, n), real_slot(plan, room, 1, n, 1)
-        work = part(slot(plan, room, 3, n, 2 * n + 1), 0, 0, n, n + wanted)
+        work = slot(plan, room, 3, n, n + wanted)
         v = part(work, 0, n, n, wanted)
         for i in range(n):
             a[i, i] = real(a[i, i])

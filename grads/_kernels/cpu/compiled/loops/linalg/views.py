@@ -93,13 +93,18 @@ def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @low_level
 def matrix_at(words: Any, at: Any, rows: Any, columns: Any, dtype: Any) -> Any:
-    """A matrix whose rows lie end to end."""
+    """A matrix whose rows follow each other.
+
+    A row of whole tiles has a spare entry after it, or its columns would crowd a few cache sets.
+    """
     kind = Matrix((ComplexLanes if isinstance(dtype.dtype, types.Complex) else Lanes)(words.dtype))
 
     def emit(
         context: Any, builder: Any, words: Any, at: Any, rows: Any, columns: Any, _: Any
     ) -> Any:
-        strides = builder.mul(columns, I64(kind.size)), I64(kind.size)
+        left_over = builder.urem(columns, I64(LANES * LANES // kind.size))
+        spare = builder.zext(builder.icmp_unsigned("==", left_over, I64(0)), I64)
+        strides = builder.mul(builder.add(columns, spare), I64(kind.size)), I64(kind.size)
         return cgutils.make_anonymous_struct(builder, [words, at, *strides, rows, columns])
 
     return kind, emit
