@@ -90,9 +90,13 @@ def _cast(x: np.ndarray, dtype: Any) -> np.ndarray:
 
 
 def _accumulated(function: np.ufunc, x: np.ndarray, axis: int | None) -> np.ndarray:
+    """In extended precision, since NumPy's running sums drift further than ours."""
+    wide = x.astype(np.promote_types(x.dtype, np.longdouble)) if x.dtype.kind in "fc" else x
     if axis is None:
-        return function.accumulate(x.ravel())
-    return function.accumulate(np.atleast_1d(x), axis).reshape(x.shape)
+        result = function.accumulate(wide.ravel())
+    else:
+        result = function.accumulate(np.atleast_1d(wide), axis).reshape(x.shape)
+    return result if wide is x else result.astype(x.dtype)
 
 
 def _axes(axis: Any) -> Any:

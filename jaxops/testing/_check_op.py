@@ -110,7 +110,7 @@ def _check_dtype(
                     report = check_grads(smooth, operands, modes=modes, seed=seed, transforms=())
                     result.gradient_error = max(report.max_error, result.gradient_error or 0.0)
         # An op that promotes integers gives them the kernels of floats.
-        is_promoted = _is_inexact(np.dtype(op.result_dtype(draw.dtype))) != _is_inexact(draw.dtype)
+        is_promoted = _is_inexact(np.dtype(op.result_dtype(draw.dtype))) > _is_inexact(draw.dtype)
         if function is op.function and op.large_samples and not is_promoted:
             for call in op.large_samples(draw):
                 with recorded("implementations", call):

@@ -68,7 +68,8 @@ def test_check_finds_a_fault_planted_in_each_entry(kernel, name, monkeypatch):
         def wrong(x):
             if x.dtype == bool:
                 return ~x
-            return x * 1.5 if jnp.issubdtype(x.dtype, jnp.inexact) else x - (1 << 20)
+            # No scale would spoil the shift of a softmax, nor a count of 1 that is rounded.
+            return x * 1.5 + 200 if jnp.issubdtype(x.dtype, jnp.inexact) else x - (1 << 20)
 
         return lambda *call: jax.tree.map(wrong, function(*call))
 

@@ -28,6 +28,7 @@ _EXTREMES = [
 _UNBOUNDED = np.array([[2.0, np.inf, 7.0], [-np.inf, 1.0, -np.inf]])
 _SORTS = [Call(_TIES, 1), Call(_TIES, 1, True), Call(_WITH_NAN), Call(_values()), Call(_values(0))]
 _SCANS = [Call(_TIES, 1), Call(_WITH_NAN, 1), Call(_values()), Call(_values(0, 3), 0)]
+_CAST = Call(_TIES.astype("float32"), 1, dtype="float64")
 _ZEROS = np.array([[2.0, 0.0, 3.0], [0.0, 5.0, 0.0]])
 _MASKED = [Call(np.array([[1.0, -np.inf], [-np.inf, -np.inf]]), 1)]
 _MIXED = [Call(np.array([5, -3], "int8"), _ints(300, 6))]
@@ -184,18 +185,26 @@ EDGES = {
     "linspace": [Call(0, 1, 7), Call(2, 3, 1), Call(-5, 5, 4, "int32")],
     **dict.fromkeys(("max", "min", "amax", "amin"), _EXTREMES),
     **dict.fromkeys(("sort", "argsort"), _SORTS),
-    "topk": [Call(_TIES, 2), Call(_WITH_NAN, 2), Call(_TIES, 0), Call(_TIES, 4)],
+    "topk": [
+        Call(_TIES, 2),
+        Call(_WITH_NAN, 2),
+        Call(_TIES, 0),
+        Call(_TIES, 4),
+        Call(_values(2, 3), 1, sorted=False),
+    ],
     "kthvalue": [Call(_TIES, 2), Call(_WITH_NAN, 3), Call(_TIES, 0), Call(_TIES, 4)],
     "median": [Call(_TIES, 1), Call(_WITH_NAN, 1), Call(_values(2, 0), 1)],
     "quantile": [Call(_WITH_NAN, 0.5, 1), Call(_UNBOUNDED, 1, 1), Call(_TIES, 1.5)],
     "searchsorted": [
-        Call(np.array([1.0, 1.0, 3.0]), _TIES, right=True),
+        Call(np.array([1.0, 1.0, 3.0]), _TIES, out_int32=True, right=True),
         Call(np.array([1.0, 3.0]), _UNBOUNDED),
     ],
-    **dict.fromkeys(("cumsum", "cummax", "cummin"), _SCANS),
+    "cumsum": [*_SCANS, _CAST],
+    **dict.fromkeys(("cummax", "cummin"), (*_SCANS, Call(_TIES, 1, "int32"))),
     "cumprod": [*_SCANS, Call(_ZEROS, 1)],
-    "prod": [Call(_values()), Call(_values(0, 3), 0), Call(_ZEROS, 1)],
-    **dict.fromkeys(("logcumsumexp", "logsumexp"), _SCANS + _MASKED),
+    "prod": [Call(_values()), Call(_values(0, 3), 0), Call(_ZEROS, 1), _CAST],
+    "logcumsumexp": [*_SCANS, *_MASKED, _CAST],
+    "logsumexp": _SCANS + _MASKED,
     "std": [Call(np.ones(4)), Call(np.array([1e20, 3e20], "float32"), unbiased=False)],
     "var": [Call(_values(3, 4), 1, correction=2), Call(np.ones(4))],
     **dict.fromkeys(("sin", "cos", "rsqrt"), _FUNCTIONS),

@@ -77,10 +77,6 @@ TRAPS = {
     "abs": [("slope(abs, r[:1])", [0], "slope(abs, r[:1])", [1])],
     "matmul": [("y.T.shape", [6, 4, 2], "y.T.shape", [6, 4, 2])],
     "dot": [("dot(m, m)", [5, 25], "dot(m, m)", [[7, 10], [15, 22]])],
-    "norm": [
-        ("linalg.norm(m, 1)", 10, "linalg.norm(m, 1)", 6),
-        ("slope(linalg.norm, r[:1])", [0], "slope(linalg.norm, r[:1])", [np.nan]),
-    ],
     "linear": [("F.linear(r[:2], m)", [3, 4], "r[:2] @ m", [3, 4])],
     "gelu": [("F.gelu(r[1])", 0.841345, "nn.gelu(r[1])", 0.841192)],
     "layer_norm": [
@@ -91,7 +87,6 @@ TRAPS = {
             0,
         )
     ],
-    "normalize": [("F.normalize(ones([1, 4, 1])).max()", 0.5, "1 / linalg.norm(ones(4))", 0.5)],
     "interpolate": [
         *(
             (

@@ -121,7 +121,8 @@ def answers(tmp_path_factory):
 @pytest.mark.parametrize("name", OPS)
 def test_a_call_that_paddle_accepts_gives_its_result(name, answers):
     _, accepted = answers[name]
-    assert {"defaults", "named", "in order"} <= accepted.keys()
+    assert {"defaults", "named"} <= accepted.keys()
+    assert "in order" in accepted or name == "logsumexp"  # Paddle refuses that op's own signature
     for label, (args, kwargs, expected) in accepted.items():
         found = as_list(function_of(jaxops, name)(*args, **kwargs))
         if name in ("eigh", "svd"):  # the vectors' signs are free
