@@ -54,6 +54,7 @@ class Kernel:
     makes_nan: ClassVar[bool] = True  # false for a kernel that only moves data
     # Lowered anew at each use, so that it sees where its operands come from.
     in_situ: ClassVar[bool] = False
+    varies_together: ClassVar[bool] = True  # its operands do, over the axes of a `shard_map`
 
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         raise NotImplementedError
@@ -64,7 +65,8 @@ class Kernel:
 
     def __call__(self, *args: Array) -> list[Array]:
         primitive = _in_situ_p if self.in_situ else _kernel_p
-        results = primitive.bind(*vary_together(*args), kernel=self, forced=FORCED.value)
+        operands = vary_together(*args) if self.varies_together else args
+        results = primitive.bind(*operands, kernel=self, forced=FORCED.value)
         return list(map(_shown_to_checkify, results)) if self.makes_nan else results
 
     def result_types(self, *types: ShapedArray) -> Sequence[Any]:

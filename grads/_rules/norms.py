@@ -42,7 +42,7 @@ def norm_and_unit(p: float, axes: Axes, least: float, x: Array) -> tuple[Array, 
 @norm_and_unit.defjvp
 def _norm_and_unit_jvp(p: float, axes: Axes, least: float, primals: Any, tangents: Any) -> Any:
     norm, unit, inverse = results = norm_and_unit(p, axes, least, *primals)
-    slope, (dx,) = _slope(p, axes, *primals, unit), tangents
+    slope, (dx,) = _slope(p, axes, primals[0], unit), tangents
     # A slice that is not finite stays out of the product, so that a zero cotangent stays zero.
     is_bad = ~jnp.isfinite(inverse)
     growth = undefined_at(is_bad, real_inner(jnp.where(is_bad, 0, slope), dx, axes))

@@ -84,7 +84,7 @@ def hard_hermitian_matrices(count, n, dtype, definite=False):
     kinds = {kind: with_eigenvalues(w * signs, count, n, dtype) for kind, w in spectra.items()}
     scale = np.geomspace(big**0.25, big**-0.25, n)
     kinds["scaled"] = (kinds["spread"] * np.outer(scale, scale)).astype(dtype)
-    if not definite:
+    if not definite and n > 1:
         kinds["rank one"] = np.ones((count, n, n), dtype)
         kinds["hollow"] = kinds["rank one"] - np.eye(n, dtype=dtype)
     return kinds

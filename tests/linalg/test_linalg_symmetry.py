@@ -9,7 +9,7 @@ import mpmath
 import numpy as np
 import pytest
 from linalg_cases import assert_close, normal, slow, widest, with_eigenvalues, with_singular_values
-from support import quickly_compiled
+from support import assert_same, quickly_compiled, with_gradients
 
 from grads._core.divided_differences import divided_difference
 from jaxops import linalg
@@ -139,6 +139,13 @@ def test_a_parameter_of_f_may_be_traced_batched_and_differentiated():
     np.testing.assert_allclose(trace(exponents[0]), np.array(expected)[:, 0], 1e-6)
 
 
+def test_shards_may_share_a_parameter_of_f():
+    mesh = jax.make_mesh((4,), ("d",), (jax.sharding.AxisType.Auto,), devices=jax.devices("cpu"))
+    sharded = jax.shard_map(power, mesh=mesh, in_specs=(jax.P("d"), jax.P()), out_specs=jax.P("d"))
+    operands = with_eigenvalues(np.float32([1, 1, 3]), 4, 3), np.float32(0.5)
+    assert_same(*(jax.jit(with_gradients(f))(*operands) for f in (sharded, power)), 1e-5)
+
+
 def test_a_complex_function_of_a_real_matrix():
     a = with_eigenvalues(np.float32([1, 1, 3]), 1, 3)
     found = linalg.hermitian_function(a, lambda w: jnp.exp(1j * w))
@@ -153,7 +160,7 @@ def tied(gap, dtype, m=3, n=3):
     ("function", "operands"),
     [
         slow(linalg.polar, lambda gap: [tied(gap, "complex128", 4, 3)]),
-        slow(partial(linalg.polar, proper=True), lambda gap: [np.diag([1 + gap, 1, 0])]),
+        slow(partial(linalg.polar, proper=True), lambda gap: [np.diag([1.0 + gap, 1, 0])]),
         slow(power, lambda gap: [np.diag([1, 1 + gap, 2]) + 0j, np.float64(0.5)]),
         slow(linalg.matrix_exp, lambda gap: [np.diag([1, 1 + gap]) + np.eye(2, k=1)]),
     ],

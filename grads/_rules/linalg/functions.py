@@ -54,6 +54,7 @@ def _series(f: Any, order: int, a: Array, w: Array, v: Array, *parameters: Array
 class _Derived(Kernel):
     """`function(order, A, ...)`: some transform of the series, with `order` derivatives in A."""
 
+    varies_together = False  # `f` was traced with its parameters as they are
     function: Callable[..., Any]
     order: int = 0
 
@@ -87,7 +88,8 @@ class _Derived(Kernel):
 
         count = len(args)
         moving = [k for k, dx in enumerate(tangents) if not isinstance(dx, ad.Zero)]
-        terms = [term(x) for x in ([k for k in moving if not k], [k for k in moving if k]) if x]
+        groups = moving[: 0 in moving], moving[0 in moving :]  # A, and the other arguments
+        terms = [term(places) for places in groups if places]
         return self(*args), [sum(rest, first) for first, *rest in zip(*terms, strict=True)]
 
     def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:

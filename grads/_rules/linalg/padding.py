@@ -57,6 +57,8 @@ class _Gate(MatrixKernel):
 class _Open(_Gate):
     """Given empty matrices and a tangent: the tangent, and a token."""
 
+    varies_together = False  # a tangent keeps the type of its primal
+
     def run(self, target: Target, *args: Array) -> Sequence[Array]:
         batch, tangent = args
         return [tangent, jnp.zeros_like(tangent, "float32", tangent.shape[: batch.ndim - 2])]

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from grads._core.kernel import vary_together
 from grads._core.precision import widen
 from grads._rules.linalg.padding import ignoring_unused
 from jaxops import _dtypes
@@ -66,7 +67,7 @@ def per_system(op: str, solve: Callable[[Array, Array], Array], a: Array, b: Arr
 
     def solved(a: Array, b: Array) -> Array:
         b = jnp.broadcast_to(b, batch + b.shape[-2:])
-        return b if b.size == 0 else ignoring_unused(solve)(a, b)
+        return b if b.size == 0 else ignoring_unused(solve)(*vary_together(a, b))
 
     axes = [of_b or of_a for of_a, of_b in zip(*map(spec_of, wide), strict=True)]
     return with_result_sharding(solved, first_use(*axes[:-2], None, None), *wide).astype(a.dtype)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from grads._core.bounded_jit import bounded_jit
+from grads._core.kernel import vary_together
 from grads._core.precision import widened_dtype
 from grads._kernels.reference.linalg.matrices import adjoint
 from grads._rules.linalg import eigh as rules
@@ -74,7 +75,8 @@ def hermitian_function(x: ArrayInput, f: Callable[[Array], Array]) -> Array:
     if not callable(f):
         raise TypeError(f"{op}: f must be a function, such as jnp.sqrt; got {type(f).__name__}")
     real = jnp.finfo(widened_dtype(_dtypes.inexact_dtype(x.dtype))).dtype
-    traced, result = jax.make_jaxpr(f, return_shape=True)(jax.ShapeDtypeStruct((), real))
+    _, value = vary_together(x, jnp.zeros((), real))
+    traced, result = jax.make_jaxpr(f, return_shape=True)(value)
     if getattr(result, "shape", None) != ():
         raise ValueError(
             f"{op}: f must map a number to a number, but gave {result}; "
@@ -107,7 +109,7 @@ def _hermitian_function(jaxpr: Any, is_complex: bool, x: Array, *parameters: Arr
     dtype = widened_dtype(x.dtype)
 
     def f(value: Array, *parameters: Array) -> Array:
-        return jnp.asarray(*jax.core.eval_jaxpr(jaxpr, parameters, value), dtype)
+        return jnp.asarray(jax.core.eval_jaxpr(jaxpr, parameters, value)[0], dtype)
 
     each = [jnp.broadcast_to(p, x.shape[:-2] + p.shape) for p in parameters]
     return (

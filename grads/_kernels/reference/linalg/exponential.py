@@ -6,6 +6,7 @@ E once that has grown beside it, so that a decaying exponential keeps its digits
 """
 
 import math
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -40,7 +41,7 @@ def exponential(run: Dispatch, a: Array, *direction: Array) -> Array:
 
     def terms_after(k: int) -> list[Array]:
         weights = [1 / math.factorial(k + step) for step in (1, 2, 3)]
-        return [sum(map(jnp.multiply, weights, xs)) for xs in zip(*powers, strict=True)]
+        return [reduce(jnp.add, map(jnp.multiply, weights, xs)) for xs in zip(*powers, strict=True)]
 
     last = DEGREES[jnp.finfo(a.dtype).bits] - 3
     e = terms_after(last)
