@@ -9,6 +9,7 @@ import os
 import pkgutil
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -69,7 +70,10 @@ def _parser() -> argparse.ArgumentParser:
     names = f"ops, whole steps or families: {', '.join(FAMILIES)} (default: all)"
     bench.add_argument("ops", nargs="*", metavar="OP", help=names)
     bench.add_argument(
-        "--peers", nargs="*", choices=_PEERS, help="also time these libraries (default: both)"
+        "--peers",
+        nargs="*",
+        choices=_PEERS,
+        help="also time these (default: both; torch alone from Python 3.14 on)",
     )
     bench.add_argument(
         "--variant", action="append", choices=VARIANTS, help="may be repeated (default: standard)"
@@ -95,6 +99,7 @@ def _parser() -> argparse.ArgumentParser:
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 _MODES = {"both": ("fwd", "rev"), "fwd": ("fwd",), "rev": ("rev",), "none": ()}
 _PEERS = ("torch", "paddle")
+_INSTALLABLE_PEERS = _PEERS if sys.version_info < (3, 14) else ("torch",)  # as in the extras
 _PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -125,6 +130,7 @@ def _check(options: argparse.Namespace) -> int:
             raise ValueError(f"cannot load --impl {options.impl}: {error}") from None
         if not callable(implementation):
             raise ValueError(f"--impl {options.impl} is not a function; write MODULE:FUNCTION")
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which Ctrl-C would leak
     reports = []
     for op in (progress := tqdm(ops, unit="op", delay=2, leave=False, disable=None)):
         progress.set_description(op.name)
@@ -147,11 +153,12 @@ def _check(options: argparse.Namespace) -> int:
 
 def _bench(options: argparse.Namespace) -> int:
     names = canonical_names(options.ops)
-    peers = () if options.peers is None else dict.fromkeys(options.peers or _PEERS)
+    peers = () if options.peers is None else dict.fromkeys(options.peers or _INSTALLABLE_PEERS)
     extras = {peer: peer for peer in peers} | ({"matplotlib": "plot"} if options.chart else {})
     for module, extra in extras.items():
         if importlib.util.find_spec(module) is None:
-            raise ValueError(f'{module} is missing; in a clone, run pip install ".[{extra}]"')
+            where = "in a clone" + ", on Python 3.13 or earlier" * (module == "paddle")
+            raise ValueError(f'{module} is missing; {where}, run pip install ".[{extra}]"')
     if (file := options.chart) and not (file.parent.is_dir() and file.suffix in _PICTURES):
         raise ValueError(f"--chart needs a {', '.join(_PICTURES)} file in a folder that exists")
     if peers:

@@ -71,3 +71,13 @@ on_cpu = pytest.mark.usefixtures("cpu_by_default")  # for a test of what only th
 # For a whole module whose subject is not rounding, machine code or speed.
 quickly_compiled = pytest.mark.usefixtures("quick_compiler")
 every_op = pytest.mark.parametrize("op", registry.OPS.values(), ids=registry.OPS)
+HEADLINE = ("take_along_axis", "set_value", "repeat_interleave")
+# Compiling dominates, so the default run gives the full treatment to the headline ops alone.
+headline_first = pytest.mark.parametrize(
+    "op",
+    [
+        pytest.param(op, id=name, marks=() if name in HEADLINE else pytest.mark.slow)
+        for name, op in registry.OPS.items()
+    ],
+)
+COMMON_DTYPES = ("int32", "bfloat16", "float32")

@@ -51,7 +51,7 @@ def test_an_op_without_a_gradient_counts_in_each_pass_that_was_run():
 def test_the_families_share_out_the_workloads():
     sizes = {name: len(list(cases(canonical_names([name]), ["small"], 0))) for name in FAMILIES}
     # An op that no family names is counted as elementwise, so a new one must be looked at here.
-    assert sizes["elementwise"] == 21
+    assert sizes["elementwise"] == 23
     assert all(sizes.values())
     assert sorted(canonical_names(list(FAMILIES))) == sorted(canonical_names([]))
 

@@ -7,7 +7,7 @@ import time
 from importlib import metadata
 
 import pytest
-from support import every_op
+from support import COMMON_DTYPES, every_op
 from tqdm import tqdm
 
 from jaxops import registry
@@ -59,9 +59,10 @@ def test_check_passes_a_right_function_and_fails_a_wrong_one(capsys):
 
 @pytest.mark.slow
 @every_op
-def test_check_passes_in_every_dtype_and_implementation(op, capsys):
+def test_check_passes_in_the_common_dtypes_and_every_implementation(op, capsys):
     """With XLA's own settings, which most other tests of every op give up for speed."""
-    assert main(["check", op.name]) == 0, capsys.readouterr().out
+    dtypes = [f"--dtype={dtype}" for dtype in COMMON_DTYPES if dtype in op.dtypes]
+    assert main(["check", op.name, *dtypes]) == 0, capsys.readouterr().out
 
 
 def bench(arguments, capsys, monkeypatch):

@@ -10,7 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import bound_samples, every_op, on_cpu, quickly_compiled, with_gradients
+from support import (
+    bound_samples,
+    headline_first,
+    on_cpu,
+    quickly_compiled,
+    with_gradients,
+)
 
 import jaxops
 from grads._core import bounded_jit
@@ -22,7 +28,7 @@ pytestmark = quickly_compiled
 
 
 @on_cpu
-@every_op
+@headline_first
 def test_no_host_callback_on_cpu_or_without_runtime_checks(op):
     for function, operands in bound_samples(op):
         run = jax.jit(with_gradients(function))
@@ -32,7 +38,7 @@ def test_no_host_callback_on_cpu_or_without_runtime_checks(op):
 
 
 @on_cpu
-@every_op
+@headline_first
 def test_the_callbacks_of_the_reference_lie_only_in_the_error_branch(op):
     for function, operands in bound_samples(op):
         batch = [x[None] for x in operands]

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import quickly_compiled
+from support import assert_same, quickly_compiled
 
 import jaxops
 from jaxops import linalg
@@ -66,3 +66,16 @@ def test_numbers_and_empty_arrays():
     assert linalg.norm(-3).tolist() == linalg.norm(-3, axis=0).tolist() == 3
     assert linalg.norm(np.zeros((2, 0)), axis=1).tolist() == [0, 0]
     assert jaxops.normalize(np.zeros((2, 0))).shape == (2, 0)
+
+
+@pytest.mark.parametrize("implemented", ["auto", "reference"])
+@pytest.mark.parametrize(
+    "op",
+    [linalg.norm, jaxops.normalize, jaxops.std, partial(linalg.cond, p="fro"), linalg.polar],
+)
+def test_a_constant_keeps_its_range(op, implemented):
+    """XLA regroups products that have constant factors."""
+    with jaxops.implementation(implemented):
+        for scale in (1e25, 1e-25, 0):
+            x = np.float32([[3, 1], [0, 4]]) * np.float32(scale)
+            assert_same(jax.jit(partial(op, x))(), op(x), 1e-6)

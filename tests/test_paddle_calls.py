@@ -119,9 +119,9 @@ def test_a_message_gets_the_name_once(monkeypatch):
 def test_every_op_shows_its_own_parameters(op):
     own = inspect.signature(op.function.__wrapped__).parameters
     shown = inspect.signature(op.function).parameters
-    assert [p for p in shown.values() if p.name not in ("out", "name", "aliases")] == [
-        *own.values()
-    ]
+    # Paddle takes `dtype` by position after `out`, so an op may show a keyword of its own there.
+    listed = [p for p in shown.values() if p.name not in ("out", "name", "aliases")]
+    assert [*map(str, listed)] == [*map(str, own.values())]
     assert shown["name"].default is None
 
 

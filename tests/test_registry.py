@@ -6,7 +6,7 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import pytest
-from support import every_op, quickly_compiled
+from support import COMMON_DTYPES, every_op, headline_first, quickly_compiled
 
 import jaxops
 from jaxops import _dtypes, registry
@@ -51,23 +51,19 @@ def test_float32_values_and_gradients(op):
     assert report, report
 
 
-def assert_right_in_other_kinds_of_dtype(op, monkeypatch):
-    monkeypatch.setitem(registry.OPS, op.name, op)
+@headline_first
+def test_values_in_other_kinds_of_dtype(op, monkeypatch):
+    monkeypatch.setitem(registry.OPS, op.name, replace(op, large_samples=None))
     dtypes = [dtype for dtype in ("uint8", "bfloat16", "complex128") if dtype in op.dtypes]
     report = check_op(op.name, dtypes=dtypes, modes=())
     assert report, report
 
 
-@every_op
-def test_values_in_other_kinds_of_dtype(op, monkeypatch):
-    assert_right_in_other_kinds_of_dtype(replace(op, large_samples=None), monkeypatch)
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, op in registry.OPS.items() if op.large_samples])
-def test_implementations_in_other_kinds_of_dtype(name, monkeypatch):
-    op = replace(registry.OPS[name], samples=lambda draw: ())
-    assert_right_in_other_kinds_of_dtype(op, monkeypatch)
+@every_op
+def test_every_implementation_in_the_rarer_dtypes(op):
+    report = check_op(op.name, dtypes=[x for x in op.dtypes if x not in COMMON_DTYPES])
+    assert report, report
 
 
 @every_op

@@ -8,9 +8,8 @@ import pytest
 from jax.sharding import AxisType, NamedSharding
 from support import (
     assert_same,
-    every_op,
-    in_two_parts,
-    part_of_samples,
+    bound_samples,
+    headline_first,
     quickly_compiled,
     raises_at_run_time,
     with_gradients,
@@ -41,10 +40,9 @@ def assert_stays_sharded(function, operands, expected):
     assert_same(compiled(*operands), expected, 1e-4)
 
 
-@every_op
-@in_two_parts
-def test_a_sharded_batch_gives_the_same_result_without_gathering(op, part):
-    for function, operands in part_of_samples(op, part):
+@headline_first
+def test_a_sharded_batch_gives_the_same_result_without_gathering(op):
+    for function, operands in bound_samples(op):
         batched = with_gradients(jax.vmap(function))
         rows = [np.stack([x, np.flip(x), x, x]) for x in jax.device_get(operands)]
         expected = jax.jit(batched)(*rows)

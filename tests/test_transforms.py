@@ -5,23 +5,21 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from support import assert_same, bound_samples, every_op, is_float, quickly_compiled, with_gradients
+from support import (
+    assert_same,
+    bound_samples,
+    every_op,
+    headline_first,
+    is_float,
+    quickly_compiled,
+    with_gradients,
+)
 
 import jaxops
-from jaxops import registry
 from jaxops.testing import check_grads
 
 pytestmark = quickly_compiled
 
-HEADLINE = ("take_along_axis", "set_value", "repeat_interleave")
-# Compiling dominates, so the default run gives the full treatment to the headline ops alone.
-headline_first = pytest.mark.parametrize(
-    "op",
-    [
-        pytest.param(op, id=name, marks=() if name in HEADLINE else pytest.mark.slow)
-        for name, op in registry.OPS.items()
-    ],
-)
 RTOL = 1e-4
 
 

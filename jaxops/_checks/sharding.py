@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.sharding import PartitionSpec
+from jax.sharding import AbstractMesh, PartitionSpec
 
 
 def spec_of(array: Any) -> tuple[Any, ...]:
@@ -40,3 +40,9 @@ def with_result_sharding(function: Callable[..., Any], out_sharding: Any, *args:
 def sharded_like(function: Callable[..., Any], first: Any, *rest: Any) -> Any:
     """`function(first, *rest)`, laid out like `first`."""
     return with_result_sharding(function, PartitionSpec(*spec_of(first)), first, *rest)
+
+
+def without_explicit_mesh() -> Any:
+    """A context for tracing what `with_result_sharding` will run: a jaxpr keeps its mesh."""
+    mesh = jax.sharding.get_abstract_mesh()
+    return jax.sharding.use_abstract_mesh(AbstractMesh((), ()) if mesh.explicit_axes else mesh)

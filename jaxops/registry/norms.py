@@ -15,13 +15,21 @@ from jaxops.registry.record import Call, ErrorCase, Op, Workload
 _ORDERS = (2, 1, 3, 0.5, np.inf, -np.inf, -1)
 
 
+def _off_kinks(x: np.ndarray, shift: float) -> np.ndarray:
+    """Floats are moved, so that none is near 0 or has the size of another."""
+    return x if x.dtype.kind in "biu" else (x + shift).astype(x.dtype)
+
+
 def _norm_samples(draw: Draw) -> Iterator[Call]:
     axis = draw.choice(None, draw.axis(3), (0, 1, 2))
     yield Call(
-        draw.distinct(*draw.shape(3)), draw.choice(None, *_ORDERS), axis, draw.choice(False, True)
+        _off_kinks(draw.distinct(*draw.shape(3)), 1 / 32),
+        draw.choice(None, *_ORDERS),
+        axis,
+        draw.choice(False, True),
     )
     p = draw.choice("fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf)
-    yield Call(rectangle(draw), p, draw.choice((-2, -1), (-1, -2)))
+    yield Call(_off_kinks(rectangle(draw), 1 / 2), p, draw.choice((-2, -1), (-1, -2)))
 
 
 def _norm_reference(
@@ -36,7 +44,7 @@ def _norm_reference(
 
 
 def _normalize_samples(draw: Draw) -> Iterator[Call]:
-    x = draw.distinct(*draw.shape(3))
+    x = _off_kinks(draw.distinct(*draw.shape(3)), 1 / 32)
     yield Call(x, draw.choice(2, 2, 1, 3, np.inf), draw.axis(3), epsilon=draw.choice(1e-12, 100.0))
 
 

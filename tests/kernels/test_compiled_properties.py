@@ -29,7 +29,7 @@ seeds = st.integers(0, 2**16)
 dtypes = pytest.mark.parametrize(
     "dtype",
     [
-        pytest.param(dtype, marks=() if dtype in ("float32", "bfloat16") else pytest.mark.slow)
+        pytest.param(dtype, marks=() if dtype == "float32" else pytest.mark.slow)
         for dtype in (*_dtypes.ALL, "float8_e4m3fn")
     ],
 )

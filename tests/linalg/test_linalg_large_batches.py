@@ -38,7 +38,7 @@ def assert_same(found, expected):
         np.testing.assert_allclose(ours, plain, atol=1e-4 * abs(plain).max())
 
 
-@pytest.mark.parametrize(("count", "n"), [(7, 50), (9001, 5), slow(1201, 14)])
+@pytest.mark.parametrize(("count", "n"), [slow(7, 50), (9001, 5), slow(1201, 14)])
 def test_every_piece_of_a_long_batch_is_computed(count, n):
     a = regular(count, n)
     assert_close(linalg.inv(a), np.linalg.inv(widest(a)), 1e-5)

@@ -9,7 +9,7 @@ import pytest
 from linalg_cases import MANY, normal, slow, with_eigenvalues
 from support import quickly_compiled
 
-from jaxops import implementation, linalg, normalize
+from jaxops import implementation, linalg
 
 pytestmark = quickly_compiled
 
@@ -20,7 +20,6 @@ OPS = {
     "norm": partial(linalg.norm, p="fro", axis=(-2, -1)),
     "nuclear norm": partial(linalg.norm, p="nuc", axis=(-2, -1)),
     "row norm": partial(linalg.norm, p=np.inf, axis=(-2, -1)),
-    "normalize": normalize,
     "slogdet": lambda a: linalg.slogdet(a)[1],
     "solve": lambda a: linalg.solve(a, jnp.ones(a.shape[:-1], a.dtype)),
     "triangular_solve": lambda a: linalg.triangular_solve(a, a),

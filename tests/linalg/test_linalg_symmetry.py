@@ -140,10 +140,16 @@ def test_a_parameter_of_f_may_be_traced_batched_and_differentiated():
 
 
 def test_shards_may_share_a_parameter_of_f():
-    mesh = jax.make_mesh((4,), ("d",), (jax.sharding.AxisType.Auto,), devices=jax.devices("cpu"))
-    sharded = jax.shard_map(power, mesh=mesh, in_specs=(jax.P("d"), jax.P()), out_specs=jax.P("d"))
-    operands = with_eigenvalues(np.float32([1, 1, 3]), 4, 3), np.float32(0.5)
-    assert_same(*(jax.jit(with_gradients(f))(*operands) for f in (sharded, power)), 1e-5)
+    mesh = jax.make_mesh(
+        (4,), ("d",), (jax.sharding.AxisType.Explicit,), devices=jax.devices("cpu")
+    )
+    manual = jax.shard_map(power, in_specs=(jax.P("d"), jax.P()), out_specs=jax.P("d"))
+    a, exponent = with_eigenvalues(np.float32([1, 1, 3]), 4, 3), np.float32(0.5)
+    expected = jax.jit(with_gradients(power))(a, exponent)
+    with jax.set_mesh(mesh):
+        for function in (power, manual):
+            found = jax.jit(with_gradients(function))(jax.device_put(a, jax.P("d")), exponent)
+            assert_same(found, expected, 1e-5)
 
 
 def test_a_complex_function_of_a_real_matrix():

@@ -58,7 +58,7 @@ def differing_gradients(op, ours, theirs):
 
 def differing_aspects(op, ours, theirs):
     """Either library may be off by the op's tolerance, so the two may be twice that apart."""
-    if "is not registered" in theirs.error:
+    if "is not registered" in theirs.error or "must be float32 or float64" in theirs.error:
         return {"kernel"}
     if ours.error or theirs.error:
         both_raise = ours.error and theirs.error and not theirs.died

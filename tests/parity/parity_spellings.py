@@ -50,12 +50,11 @@ def _polar(x, proper=False):
 
 
 def _hermitian_function(x, f):
-    below = paddle.tril(x, -1)
-    w, v = paddle.linalg.eigh(
-        (paddle.tril(x) - below).real() + below + below.mT.conj()
-        if x.is_complex()
-        else paddle.tril(x) + below.mT
-    )
+    if x.is_integer():
+        return paddle.linalg.eigh(x)  # which has no such kernel
+    below = paddle.tril(paddle.ones(x.shape[-2:]), -1).astype(x.dtype) * x
+    diagonal = paddle.eye(x.shape[-1]).astype(x.dtype) * (x + x.conj()) / 2
+    w, v = paddle.linalg.eigh(below + below.mT.conj() + diagonal)
     return (v * f(w)[..., None, :].astype(v.dtype)) @ v.mT.conj()
 
 

@@ -39,6 +39,7 @@ OWN_VALUES = {
     "index_sample": {"index": WHOLE},
     "masked_fill": {"value": 7.0},
     "masked_scatter": {"value": X.T},
+    "matrix_exp": {"x": X / 8},
     "nonzero": {"x": WHOLE},
     "one_hot": {"x": WHOLE, "num_classes": 3},
     "scatter": {"overwrite": False},

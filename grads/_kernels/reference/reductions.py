@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from grads._core.powers_of_two import magnitude, times_real, unit_factor
 from grads._core.precision import widen
@@ -57,7 +57,8 @@ def scaled_norm(x: Array, axes: Axes, p: float) -> tuple[Array, Array]:
         count = (x != 0).astype(x.real.dtype).sum(axes, keepdims=True)
         return count, jnp.ones_like(count)
     scale = unit_factor(native_extreme(magnitude(x), axes, p > 0))
-    scaled = times_real(x, scale)
+    # Were x a constant, XLA would square it and the scale apart.
+    scaled = times_real(lax.optimization_barrier(x), scale)
     if p == 2:
         return jnp.sqrt((scaled.real**2 + scaled.imag**2).sum(axes, keepdims=True)), scale
     if p == 1:

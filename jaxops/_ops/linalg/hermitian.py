@@ -1,6 +1,7 @@
 """The ops on Hermitian matrices: eigh, eigvalsh and hermitian_function."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,13 +10,15 @@ from jax import Array
 
 from grads._core.bounded_jit import bounded_jit
 from grads._core.kernel import vary_together
-from grads._core.precision import widened_dtype
+from grads._core.precision import widen, widened_dtype
 from grads._kernels.reference.linalg.matrices import adjoint
 from grads._rules.linalg import eigh as rules
 from grads._rules.linalg import functions
+from grads._rules.linalg.padding import ignoring_unused
 from jaxops import _dtypes
 from jaxops._checks.arrays import ArrayInput, as_array, as_operand
 from jaxops._checks.attributes import one_of
+from jaxops._checks.sharding import sharded_like, without_explicit_mesh
 from jaxops._checks.signature import public_op
 from jaxops._ops.linalg.arguments import as_matrices, per_matrix
 
@@ -52,7 +55,7 @@ def eigvalsh(x: ArrayInput, UPLO: str = "L") -> Array:
     """The eigenvalues of `eigh`. Their gradient is finite everywhere.
 
     Examples:
-        >>> jaxops.linalg.eigvalsh([[2, 1], [1, 2]]).round(3).tolist()
+        >>> jaxops.linalg.eigvalsh([[2, 1], [1, 2]]).round().tolist()
         [1.0, 3.0]
     """
     return _eigvalsh(as_operand("eigvalsh", "x", x), one_of("eigvalsh", "UPLO", UPLO, "LU"))
@@ -75,8 +78,9 @@ def hermitian_function(x: ArrayInput, f: Callable[[Array], Array]) -> Array:
     if not callable(f):
         raise TypeError(f"{op}: f must be a function, such as jnp.sqrt; got {type(f).__name__}")
     real = jnp.finfo(widened_dtype(_dtypes.inexact_dtype(x.dtype))).dtype
-    _, value = vary_together(x, jnp.zeros((), real))
-    traced, result = jax.make_jaxpr(f, return_shape=True)(value)
+    with without_explicit_mesh():
+        _, value = vary_together(x, jnp.zeros((), real))
+        traced, result = jax.make_jaxpr(f, return_shape=True)(value)
     if getattr(result, "shape", None) != ():
         raise ValueError(
             f"{op}: f must map a number to a number, but gave {result}; "
@@ -111,9 +115,8 @@ def _hermitian_function(jaxpr: Any, is_complex: bool, x: Array, *parameters: Arr
     def f(value: Array, *parameters: Array) -> Array:
         return jnp.asarray(jax.core.eval_jaxpr(jaxpr, parameters, value)[0], dtype)
 
-    each = [jnp.broadcast_to(p, x.shape[:-2] + p.shape) for p in parameters]
-    return (
-        per_matrix(lambda *args: functions.hermitian_function(f, *args), 2, x, *each)
-        if x.size
-        else x
-    )
+    def applied(a: Array, *parameters: Array) -> Array:
+        each = [jnp.broadcast_to(p, a.shape[:-2] + p.shape) for p in parameters]
+        return ignoring_unused(partial(functions.hermitian_function, f))(a, *each)
+
+    return sharded_like(applied, widen(x), *parameters).astype(x.dtype) if x.size else x

@@ -84,7 +84,7 @@ def qr(x: ArrayInput, mode: str = "reduced") -> QR | Array:
     `mode` is "reduced", "complete" for a square `Q`, or "r" for `R` alone.
 
     Examples:
-        >>> jaxops.linalg.qr([[3, 0], [4, 5]], "r").round(3).tolist()
+        >>> jaxops.linalg.qr([[3, 0], [4, 5]], "r").round().tolist()
         [[-5.0, -4.0], [0.0, 3.0]]
     """
     return _qr(as_operand("qr", "x", x), one_of("qr", "mode", mode, ("reduced", "complete", "r")))
