@@ -17,7 +17,7 @@ from grads._kernels.reference.linalg.triangular import Triangle
 
 # Up to this size, the product of the pivots' mantissas needs no rescaling on the way.
 LONGEST_SIDE = 48
-LANES, MAX_FACTORS, _MAX_BUFFERS, _SLOTS = 16, 3, 4, 7
+LANES, MAX_FACTORS, _MAX_BUFFERS, _SLOTS = 16, 3, 4, 8
 
 # A group of matrices is worked on in equal slots of scratch. Each buffer, operands first, has a
 # slot, and real words in a matrix and in a row. Each loop says what its `sizes` are.

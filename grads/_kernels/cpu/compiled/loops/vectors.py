@@ -128,13 +128,14 @@ def keep_rolled() -> Any:
 
 
 def transposed_tile(builder: Any, rows: list[Any]) -> list[Any]:
-    """The columns of a square of vectors, by interleaving its halves again and again."""
-    size, half = len(rows), len(rows) // 2
-    numbers = ir.VectorType(I32, size)
-    orders = [numbers([start + k // 2 + k % 2 * size for k in range(size)]) for start in (0, half)]
-    for _ in range(half.bit_length()):
-        pairs = zip(rows[:half], rows[half:], strict=True)
-        rows = [builder.shuffle_vector(*pair, order) for pair in pairs for order in orders]
+    """The columns of a square of vectors, by exchanging ever larger blocks across its diagonal."""
+    size, rows = len(rows), list(rows)
+    for block in (2**k for k in range(size.bit_length() - 1)):
+        low = [k + size - block if k & block else k for k in range(size)]
+        orders = [ir.VectorType(I32, size)([k + shift for k in low]) for shift in (0, block)]
+        for i in (i for i in range(size) if not i & block):
+            pair = rows[i], rows[i + block]
+            rows[i], rows[i + block] = (builder.shuffle_vector(*pair, order) for order in orders)
     return rows
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from grads._kernels.cpu.compiled.linalg import MATRICES
@@ -17,45 +18,75 @@ from grads._kernels.cpu.compiled.loops.frame import (
 )
 from grads._kernels.cpu.compiled.loops.lanes import LANES
 from grads._kernels.cpu.compiled.loops.linalg.views import matrix_at
-from grads._kernels.cpu.compiled.loops.memory import I64, free, inlined, low_level, malloc, span_at
-from grads._kernels.cpu.compiled.loops.vectors import (
-    LINE_BYTES,
-    load_lanes,
-    store_lanes,
-    transposed_tile,
+from grads._kernels.cpu.compiled.loops.memory import (
+    I64,
+    clear,
+    copy,
+    element,
+    free,
+    inlined,
+    low_level,
+    malloc,
+    span_at,
 )
+from grads._kernels.cpu.compiled.loops.vectors import LINE_BYTES, keep_rolled, transposed_tile
+
+TILE = 8  # words of as many matrices are transposed at a time
 
 
-def _tile_mover(is_inward: bool) -> Any:
-    """A function that moves `count` words of each matrix. Spare lanes repeat the last matrix."""
+@low_level
+def _transpose_tile(*kinds: Any) -> Any:
+    """Given a target and a source, each as a span, a start and the distance between its rows."""
 
     def emit(context: Any, builder: Any, *values: Any) -> None:
-        room, to, batch, at, last, apart, count = values
-        in_batch = [builder.add(at, builder.mul(I64(k), apart)) for k in range(LANES)]
-        in_batch = [builder.select(builder.icmp_signed("<", x, last), x, last) for x in in_batch]
-        outer = [(batch, x, count) for x in in_batch]
-        inner = [(room, builder.add(to, I64(k * LANES)), I64(LANES)) for k in range(LANES)]
-        sources, targets = (outer, inner) if is_inward else (inner, outer)
-        rows = [load_lanes(context, builder, *source, LANES) for source in sources]
-        for target, column in zip(targets, transposed_tile(builder, rows), strict=True):
-            store_lanes(context, builder, *target, column)
+        def rows(span: Any, at: Any, apart: Any) -> list[Any]:
+            starts = [builder.add(at, builder.mul(I64(k), apart)) for k in range(TILE)]
+            words = [element(context, builder, span, start, I64(TILE)) for start in starts]
+            kind = ir.VectorType(words[0].type.pointee, TILE).as_pointer()
+            return [builder.bitcast(word, kind) for word in words]
 
-    return low_level(lambda *kinds: (types.void, emit))
+        loaded = [builder.load(row, align=1) for row in rows(*values[3:])]
+        for pair in zip(transposed_tile(builder, loaded), rows(*values[:3]), strict=True):
+            builder.store(*pair, align=1)
+
+    return types.void, emit
 
 
-def _mover(move_tile: Any, dtype: str) -> Any:
+def _mover(is_inward: bool, dtype: str) -> Any:
+    """A function that moves a group of one buffer's matrices into their slot, or out of it.
+
+    Masked stores are slow without AVX-512, so a tile may run past its matrix. The next matrix is
+    written later. A group that has no whole one after it goes through the last slot.
+    """
     word, parts = np.finfo(dtype).dtype.type, 1 + (np.dtype(dtype).kind == "c")
 
     @inlined
-    def move(frame: Any, plan: Any, room: Any, number: int, first: int) -> None:
-        size, to = plan.words[number], plan.slots[number] * plan.slot_words
+    def move(frame: Any, plan: Any, room: Any, number: int, first: int, end: int) -> None:
+        size, row = plan.words[number], plan.row_words[number]
         batch = span_at(address_of_buffer(frame, number), plan.count * size, word)
-        row = row_end = size if plan.row_words[number] % LANES else plan.row_words[number]
-        for k in range(0, size, LANES):
-            if k == row_end:  # skip the spare entry that `matrix_at` leaves
-                to, row_end = to + parts * LANES, row_end + row
-            at, last = first * size + k, batch.size - size + k
-            move_tile(room, to + k * LANES, batch, at, last, size, min(size - k, LANES))
+        slot, stage = plan.slots[number] * plan.slot_words, room.size - plan.slot_words
+        is_staged, words = first + 2 * LANES > end, min(end - first, LANES) * size
+        matrices, start = (room, stage) if is_staged else (batch, first * size)
+        if is_inward and is_staged:
+            copy(room, stage, batch, first * size, words)
+            clear(room, stage + words, LANES * size + TILE - words)
+        tiles = divide_up(size, TILE)
+        for lane in range(0, LANES, TILE):
+            keep_rolled()
+            # A partial tile goes first. Rows of whole lanes end in a spare entry: see `matrix_at`.
+            k, to, row_end = (tiles - 1) * TILE if size % TILE else 0, slot + lane, row
+            for _ in range(tiles):
+                keep_rolled()
+                if k == row_end and row % LANES == 0:
+                    to, row_end = to + parts * LANES, row_end + row
+                at = start + lane * size + k
+                if is_inward:
+                    _transpose_tile(room, to + k * LANES, LANES, matrices, at, size)
+                else:
+                    _transpose_tile(matrices, at, size, room, to + k * LANES, LANES)
+                k = k + TILE if k + TILE < size else 0
+        if is_staged and not is_inward:
+            copy(batch, first * size, room, stage, words)
 
     return move
 
@@ -77,7 +108,7 @@ def slots_of(dtype: str) -> tuple[Any, Any]:
 def over_groups(dtype: str, work: Any) -> Any:
     """A loop that calls `work(plan, room)` on each group, with the operands in their slots."""
     word, word_bytes, work = np.finfo(dtype).dtype.type, np.finfo(dtype).bits // 8, inlined(work)
-    read, write = _mover(_tile_mover(True), dtype), _mover(_tile_mover(False), dtype)
+    read, write = _mover(True, dtype), _mover(False, dtype)
 
     def loop(frame: Any, piece: int, pieces: int, threads: int) -> int:
         plan, operands = plan_of(frame, PLAN, MATRICES), frame.args.size
@@ -87,12 +118,13 @@ def over_groups(dtype: str, work: Any) -> Any:
             return NO_MEMORY
         room = span_at(memory + -memory % LINE_BYTES, size, word)
         start, end = share(divide_up(plan.count, LANES), piece, pieces)
-        for first in range(start * LANES, end * LANES, LANES):
+        end = min(end * LANES, plan.count)
+        for first in range(start * LANES, end, LANES):
             for number in range(operands):
-                read(frame, plan, room, number, first)
+                read(frame, plan, room, number, first, end)
             work(plan, room)
             for number in range(operands, operands + frame.rets.size):
-                write(frame, plan, room, number, first)
+                write(frame, plan, room, number, first, end)
         free(memory)
         return DONE
 

@@ -15,7 +15,6 @@ from grads._kernels.cpu.compiled.loops.linalg.entries import (
 from grads._kernels.cpu.compiled.loops.linalg.steps import (
     exchange_rows,
     largest,
-    set_identity,
     substitute,
     subtract_multiple,
 )
@@ -54,7 +53,8 @@ def _factor(a: Any, b: Any) -> Any:
             keep_rolled()
             size = magnitude(a[i, k])
             best, choice = maximum(size, best), where(size > best, i, choice)
-        exchange_rows(a, k, choice)
+        unused = 0 if b.columns else k  # only a solve reads L
+        exchange_rows(part(a, 0, unused, n, n - unused), k, choice)
         exchange_rows(b, k, choice)
         pivot, rest = a[k, k], part(a, 0, k + 1, n, n - k - 1)
         unit, power = unit_factor(pivot)
@@ -84,9 +84,11 @@ def build(dtype: str) -> Any:
             drop[0, k] = _drop(largest(part(transposed(a), k, 0, 1, n)))
             shift = shift + unit_factor(lift[0, k] * drop[0, k])[1]
         _scale(a, lift, drop)
+        b_or_order = b
         if plan.inverts:  # scaled last, since a huge row times a tiny row's inverse would overflow
-            set_identity(b)
-            last = lift
+            last, b_or_order = lift, part(b, 0, 0, n, 1)
+            for i in range(n):  # the identity's rows are exchanged by their numbers
+                b[i, 0] = i
         else:
             for j in range(columns):
                 last[0, j] = _drop(largest(part(transposed(b), j, 0, 1, n)))
@@ -94,7 +96,12 @@ def build(dtype: str) -> Any:
             for j in range(columns):
                 keep_rolled()
                 last[0, j] = 1 / last[0, j]
-        mantissa, exponent = _factor(a, b)
+        mantissa, exponent = _factor(a, b_or_order)
+        for i in range(n * plan.inverts):
+            number = real(b[i, 0])
+            for j in range(n):
+                keep_rolled()
+                b[i, j] = where(number == j, real(as_entry(a, 1)), 0)
         slot(plan, room, 2, 1, 1)[0, 0] = mantissa
         real_slot(plan, room, 3, 1, 1)[0, 0] = exponent - shift
         if columns:

@@ -17,7 +17,6 @@ from grads._kernels.cpu.compiled.loops.vectors import LINE_BYTES, forbid_unrolli
 
 # Entry [i, j] starts at `words[at + i * down + j * across]`.
 _FIELDS = "words", "at", "down", "across", "rows", "columns"
-BLOCK_COLUMNS = 4  # of a product are summed side by side, which hides the latency of each
 
 
 class Matrix(types.Type):
@@ -139,11 +138,19 @@ def as_entry(a: Any, number: Any) -> Any:
     ).value(a.entry)
 
 
-def _product(height: int, combine: Any) -> Any:
+def _block_shape(context: Any, kind: Matrix, most_rows: int) -> tuple[int, int]:
+    """Entries that are summed side by side: enough to hide latency, in half of the registers."""
+    register_bits = 16 * 512 if "+avx512f" in context.codegen().magic_tuple()[2] else 8 * 256
+    entries = max(register_bits // (kind.size * kind.entry.dtype.bitwidth), 1)
+    return min(max(entries // 4, 1), most_rows), min(entries, 4)
+
+
+def _product(most_rows: int, combine: Any) -> Any:
     """A function of (c, a, b, keeps) that combines a b with c, or with 0 unless it `keeps` c."""
 
     def emit(context: Any, builder: Any, kind: Matrix, *values: Any) -> None:
         c, a, b = (_View(context, builder, kind, value) for value in values[:3])
+        height, width = _block_shape(context, kind, most_rows)
 
         def lines(first: Any, count: int, end: Any) -> list[Any]:
             """A block at the edge repeats its last line."""
@@ -151,10 +158,10 @@ def _product(height: int, combine: Any) -> Any:
             return [builder.select(builder.icmp_signed("<", x, last), x, last) for x in own]
 
         with (
-            cgutils.for_range_slice(builder, I64(0), c.columns, I64(BLOCK_COLUMNS)) as (left, _),
+            cgutils.for_range_slice(builder, I64(0), c.columns, I64(width)) as (left, _),
             cgutils.for_range_slice(builder, I64(0), c.rows, I64(height)) as (top, _),
         ):
-            rows, columns = lines(top, height, c.rows), lines(left, BLOCK_COLUMNS, c.columns)
+            rows, columns = lines(top, height, c.rows), lines(left, width, c.columns)
             places, entry = [(i, j) for i in rows for j in columns], kind.entry
             zero = context.get_constant_null(entry)
             starts = [builder.select(values[3], c[place].value(entry), zero) for place in places]
