@@ -115,8 +115,9 @@ class Vector:
             return words([field << limits.nmant] * kind.count)
 
         field = builder.and_(builder.bitcast(self.value, words), word(2 * bias + 1))
-        for order, bound in (("<", word(2 * bias - 1)), (">", word(1))):
-            field = builder.select(builder.icmp_signed(order, field, bound), field, bound)
+        power, most = Vector(builder, builder.bitcast(field, kind)), 2.0 ** (bias - 1)
+        power = (power > float(limits.tiny)).where(power, float(limits.tiny))
+        field = builder.bitcast((power < most).where(power, most).value, words)
         scale = Vector(builder, builder.bitcast(builder.sub(word(2 * bias), field), kind))
         biased = builder.lshr(field, words([limits.nmant] * kind.count))
         shifted = builder.bitcast(builder.or_(biased, word(bias + limits.nmant)), kind)

@@ -38,10 +38,31 @@ def load_lanes(context: Any, builder: Any, span: Any, at: Any, count: Any, lanes
     return masked(builder, "load", vector, vector, first, I32(1), mask, vector(None))
 
 
+def has_avx512(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
 def store_lanes(context: Any, builder: Any, span: Any, at: Any, count: Any, values: Any) -> None:
     first, vector = element(context, builder, span, at, count), values.type
-    mask = first_lanes(builder, count, vector.count)
-    masked(builder, "store", vector, ir.VoidType(), values, first, I32(1), mask)
+    if has_avx512(context):
+        mask = first_lanes(builder, count, vector.count)
+        masked(builder, "store", vector, ir.VoidType(), values, first, I32(1), mask)
+        return
+    # Elsewhere a masked store is slow or missing. This makes one store for each bit of the count.
+    with builder.if_else(builder.icmp_signed(">=", count, I64(vector.count))) as (whole, partial):
+        with whole:
+            builder.store(values, builder.bitcast(first, vector.as_pointer()), align=1)
+        with partial, builder.if_then(builder.icmp_signed(">", count, I64(0))):
+            while (half := values.type.count // 2) > 0:
+                low, high = (
+                    builder.shuffle_vector(values, values, ir.VectorType(I32, half)([*lanes]))
+                    for lanes in (range(half), range(half, 2 * half))
+                )
+                taken = builder.and_(count, I64(half))
+                is_taken = builder.icmp_signed("!=", taken, I64(0))
+                with builder.if_then(is_taken):
+                    builder.store(low, builder.bitcast(first, low.type.as_pointer()), align=1)
+                first, values = builder.gep(first, [taken]), builder.select(is_taken, high, low)
 
 
 @low_level

@@ -13,7 +13,7 @@ from grads._kernels.cpu.compiled.loops.expressions import Vector
 from grads._kernels.cpu.compiled.loops.lanes import LANES, Lanes
 from grads._kernels.cpu.compiled.loops.linalg.entries import ComplexLanes, Entry
 from grads._kernels.cpu.compiled.loops.memory import I64, Span, element, low_level
-from grads._kernels.cpu.compiled.loops.vectors import LINE_BYTES, forbid_unrolling
+from grads._kernels.cpu.compiled.loops.vectors import LINE_BYTES, forbid_unrolling, has_avx512
 
 # Entry [i, j] starts at `words[at + i * down + j * across]`.
 _FIELDS = "words", "at", "down", "across", "rows", "columns"
@@ -140,7 +140,7 @@ def as_entry(a: Any, number: Any) -> Any:
 
 def _block_shape(context: Any, kind: Matrix, most_rows: int) -> tuple[int, int]:
     """Entries that are summed side by side: enough to hide latency, in half of the registers."""
-    register_bits = 16 * 512 if "+avx512f" in context.codegen().magic_tuple()[2] else 8 * 256
+    register_bits = 16 * 512 if has_avx512(context) else 8 * 256
     entries = max(register_bits // (kind.size * kind.entry.dtype.bitwidth), 1)
     return min(max(entries // 4, 1), most_rows), min(entries, 4)
 
