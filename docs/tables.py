@@ -132,6 +132,20 @@ def variants(runs: Runs) -> Iterator[Line]:
     return (line for _, line in sorted(lines, key=lambda pair: pair[0]))
 
 
+def matrices(runs: Runs) -> Iterator[Line]:
+    for (jax, seed), rows in runs.items():
+        for variant, dtype in (("standard", "float32"), ("float64", "float64")):
+            if group := by_family(counted(rows, variant, True)).get("linalg"):
+                single = [row for row in group if row.workload.startswith("1 of ")]
+                batches, large = _figures([r for r in group if r not in single]), _figures(single)
+                yield {"JAX": jax, "seed": str(seed), "dtype": dtype} | {
+                    "batches vs fastest": batches["vs fastest"],
+                    "worst batch": batches["worst vs fastest"],
+                    "one matrix vs jax.numpy": large["vs jax.numpy"],
+                    "worst matrix": large["worst vs jax.numpy"],
+                }
+
+
 def workloads(runs: Runs) -> Iterator[Line]:
     for family, (title, _) in FAMILIES.items():
         lines: dict[tuple[str, str], Line] = {}
@@ -150,7 +164,7 @@ def workloads(runs: Runs) -> Iterator[Line]:
             yield {"op": op, "workload": workload} | lines[op, workload]
 
 
-TABLES = {table.__name__: table for table in (families, seeds, variants, workloads)}
+TABLES = {table.__name__: table for table in (families, seeds, variants, matrices, workloads)}
 
 
 def rewritten(text: str, runs: Runs) -> str:

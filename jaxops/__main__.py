@@ -25,6 +25,8 @@ from jaxops.bench.worker import on_interrupt
 from jaxops.testing._check_op import check_op, find_device
 from jaxops.testing._op_report import summary
 
+tqdm.set_lock(threading.RLock())  # its own is a semaphore, which Ctrl-C would leak
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -130,7 +132,6 @@ def _check(options: argparse.Namespace) -> int:
             raise ValueError(f"cannot load --impl {options.impl}: {error}") from None
         if not callable(implementation):
             raise ValueError(f"--impl {options.impl} is not a function; write MODULE:FUNCTION")
-    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which Ctrl-C would leak
     reports = []
     for op in (progress := tqdm(ops, unit="op", delay=2, leave=False, disable=None)):
         progress.set_description(op.name)

@@ -58,15 +58,6 @@ def bound_samples(op, seed=0):
             yield function, jax.device_put(call.operands)
 
 
-def part_of_samples(op, part):
-    """The first of `bound_samples`, or the others if there are any."""
-    samples = list(bound_samples(op))
-    return samples[:1] if part == "first" else samples[1:] or samples
-
-
-in_two_parts = pytest.mark.parametrize(
-    "part", ["first", pytest.param("others", marks=pytest.mark.slow)]
-)
 on_cpu = pytest.mark.usefixtures("cpu_by_default")  # for a test of what only the CPU does
 # For a whole module whose subject is not rounding, machine code or speed.
 quickly_compiled = pytest.mark.usefixtures("quick_compiler")

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,13 @@ def test_variants(add):
         "standard, forward | linear algebra | 0.10.2"
         " | 3.00 | 3.00 (det: 2×2) | 2.00 | 2.00 (det: 2×2)",
         "small | linear algebra | 0.10.2 | 4.00 | 2.00 (det: 2×2) | - | -",
+    ]
+
+
+def test_batches_and_single_matrices_are_told_apart(add):
+    add(row("det", 9, 4), replace(row("inv", 2, 1), workload="1 of 9×9"))
+    assert table("matrices")[1:] == [
+        "0.10.2 | 0 | float32 | 4.00 | 4.00 (det: 2×2) | 2.00 | 2.00 (inv: 1 of 9×9)"
     ]
 
 

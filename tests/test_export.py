@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from support import (
     assert_same,
-    every_op,
-    in_two_parts,
-    part_of_samples,
+    bound_samples,
+    headline_first,
     quickly_compiled,
     with_gradients,
 )
@@ -25,10 +24,9 @@ def round_trip(function, *types, platforms=("cpu", "cuda", "tpu")):
         return jax.export.deserialize(exported.serialize())
 
 
-@every_op
-@in_two_parts
-def test_values_and_gradients_survive_export(op, part):
-    for function, operands in part_of_samples(op, part):
+@headline_first
+def test_values_and_gradients_survive_export(op):
+    for function, operands in bound_samples(op):
         run = with_gradients(function)
         assert_same(round_trip(run, *operands).call(*operands), jax.jit(run)(*operands), 1e-4)
 

@@ -60,7 +60,7 @@ def _other(array):
     return jax.device_put(array * 1.0078125 if is_float(array) else np.flip(array))
 
 
-@every_op
+@headline_first
 def test_vmap_of_all_operands(op):
     for function, operands in bound_samples(op):
         rows = operands, [_other(x) for x in operands]

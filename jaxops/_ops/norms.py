@@ -47,8 +47,8 @@ def norm(
     gradient at 0 is 0. `x` is first cast to any `dtype`.
 
     Examples:
-        >>> print(jaxops.linalg.norm([3e20, 4e20]).round(-15))
-        5e+20
+        >>> f"{jaxops.linalg.norm([3e20, 4e20]):.4g}"
+        '5e+20'
     """
     order = (
         p

@@ -57,6 +57,7 @@ def is_offered_here(kernel, name):
     return not ((kernel, name) == ("extreme", "xla") and REDUCE_DROPS_NAN)
 
 
+@pytest.mark.slow
 def test_the_samples_reach_every_entry():
     assert {entry for entry in ENTRIES if is_offered_here(*entry)} <= reaching_ops().keys()
 
