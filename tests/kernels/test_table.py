@@ -33,7 +33,8 @@ def reaching_ops():
     def lower(op, dtype, name):
         def spy(kernel, *call):
             tuned = select.choose(kernel, *call)
-            found.setdefault((kernel, tuned.name if tuned else "reference"), (op.name, dtype))
+            if call[0].cpu:  # else it is only traced for its types
+                found.setdefault((kernel, tuned.name if tuned else "reference"), (op.name, dtype))
             return run(kernel, *call)
 
         with pytest.MonkeyPatch.context() as patch, jaxops.implementation(name):
@@ -69,6 +70,8 @@ def test_check_finds_a_fault_planted_in_each_entry(kernel, name, monkeypatch):
         def wrong(x):
             if x.dtype == bool:
                 return ~x
+            if kernel == "is_nonzero":  # its floats stand for bools
+                return 1 - x
             # No scale would spoil the shift of a softmax, nor a count of 1 that is rounded.
             return x * 1.5 + 200 if jnp.issubdtype(x.dtype, jnp.inexact) else x - (1 << 20)
 

@@ -210,7 +210,7 @@ EDGES = {
     **dict.fromkeys(("sin", "cos", "rsqrt"), _FUNCTIONS),
     **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), _MIXED),
     "logical_not": [Call(_WITH_NAN)],
-    "solve": [Call(_SINGULAR, _values(2)), Call(_values(2, 2), _ints(1, 2))],
+    "solve": [Call(_SINGULAR, _values(2)), Call(_ONE_SINGULAR[1], _ints(1, 2))],
     "inv": [Call(_SINGULAR)],
     "det": [Call(_SINGULAR), Call(_ONE_SINGULAR), Call(np.eye(3, dtype="float32") / 1000)],
     "slogdet": [Call(_ONE_SINGULAR), Call(np.eye(4, dtype="float32") * 1e12)],
