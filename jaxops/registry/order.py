@@ -125,13 +125,13 @@ def _large_searches(draw: Draw) -> Iterator[Call]:
 
 
 def _layouts(
-    title: str, sizes: tuple[int, ...], *spellings: Callable[..., Any]
+    title: str, sizes: tuple[int, ...], *spellings: Callable[..., Any], values: Any = Draw.values
 ) -> tuple[Workload, ...]:
     """A workload along the last axis and the first, or on one row. Spellings end with the axis."""
 
     def along(axis: int, layout: str) -> Workload:
         def operands(draw: Draw, *sizes: int) -> list[np.ndarray]:
-            return [draw.values(*(sizes if axis else sizes[::-1]))]
+            return [values(draw, *(sizes if axis else sizes[::-1]))]
 
         ours, in_jnp, torch, paddle = (
             lambda *args, spelling=spelling: spelling(*args, axis) for spelling in spellings
@@ -197,6 +197,8 @@ def _quantiles(*sizes: int) -> tuple[Workload, ...]:
         lambda x, axis: jnp.quantile(x, jnp.array(_DECILES), axis),
         lambda torch, x, axis: torch.quantile(x, torch.tensor(_DECILES, dtype=x.dtype), axis),
         lambda paddle, x, axis: paddle.quantile(x, _DECILES, axis),
+        # At a tie, jax.numpy gives the gradient to another of the equal entries.
+        values=lambda draw, *shape: (draw.distinct(*shape) / 2**16).astype(draw.dtype),
     )
 
 
