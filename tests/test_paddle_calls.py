@@ -117,11 +117,12 @@ def test_a_message_gets_the_name_once(monkeypatch):
 
 @pytest.mark.parametrize("op", registry.OPS.values(), ids=registry.OPS)
 def test_every_op_shows_its_own_parameters(op):
-    own = inspect.signature(op.function.__wrapped__).parameters
+    own = dict(inspect.signature(op.function.__wrapped__).parameters)
     shown = inspect.signature(op.function).parameters
-    # Paddle takes `dtype` by position after `out`, so an op may show a keyword of its own there.
+    if op.name == "norm":  # Paddle takes its `dtype` by position, after `out`
+        own["dtype"] = own["dtype"].replace(kind=inspect.Parameter.POSITIONAL_OR_KEYWORD)
     listed = [p for p in shown.values() if p.name not in ("out", "name", "aliases")]
-    assert [*map(str, listed)] == [*map(str, own.values())]
+    assert listed == [*own.values()]
     assert shown["name"].default is None
 
 

@@ -146,12 +146,10 @@ def _with_spellings(
 def _extended(signature: inspect.Signature, trailing: tuple[str, ...]) -> inspect.Signature:
     """The signature that `help` shows. Without `**aliases`, jit refuses `static_argnames="dim"`."""
     new = inspect.Parameter
-    added = [
-        signature.parameters.get(key, new(key, new.KEYWORD_ONLY, default=None)) for key in trailing
-    ]
-    added = [p.replace(kind=new.POSITIONAL_OR_KEYWORD) for p in added]
-    own = [p for p in signature.parameters.values() if p.name not in trailing]
-    parameters = [*own, *added, new("aliases", new.VAR_KEYWORD)]
+    own = dict(signature.parameters)  # which may hold a trailing one as a keyword
+    kind = new.POSITIONAL_OR_KEYWORD
+    added = [own.pop(key, new(key, kind, default=None)).replace(kind=kind) for key in trailing]
+    parameters = [*own.values(), *added, new("aliases", new.VAR_KEYWORD)]
     return signature.replace(parameters=sorted(parameters, key=lambda p: p.kind))
 
 

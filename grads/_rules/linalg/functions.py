@@ -88,8 +88,9 @@ class _Derived(Kernel):
 
         count = len(args)
         moving = [k for k, dx in enumerate(tangents) if not isinstance(dx, ad.Zero)]
-        groups = moving[: 0 in moving], moving[0 in moving :]  # A, and the other arguments
-        terms = [term(places) for places in groups if places]
+        of_a: list[int] = [k for k in moving if k == 0]
+        of_others = [k for k in moving if k != 0]
+        terms = [term(places) for places in (of_a, of_others) if places]
         return self(*args), [sum(rest, first) for first, *rest in zip(*terms, strict=True)]
 
     def transpose(self, cotangents: Sequence[Any], args: Sequence[Any]) -> Sequence[Any]:
