@@ -160,6 +160,29 @@ def test_checkify_sees_a_nan_made_inside_an_op(function, bad):
     checked = jax.jit(checkify.checkify(function, checkify.float_checks))
     assert checked(X[:2])[0].get() is None
     assert "nan generated" in checked(bad)[0].get()
+    with jax.debug_nans(True), pytest.raises(FloatingPointError, match=r"invalid value \(nan\)"):
+        jax.block_until_ready(jax.jit(function)(bad))
+
+
+def test_debug_infs_sees_an_infinity_made_inside_an_op():
+    with jax.debug_infs(True), pytest.raises(FloatingPointError, match=r"\(inf\).*rsqrt"):
+        jaxops.rsqrt(0 * X)
+
+
+def test_checkify_leaves_a_bad_index_to_raise():
+    checked = jax.jit(checkify.checkify(jaxops.index_select, checkify.index_checks))
+    assert checked(X, GOOD)[0].get() is None
+    raises_at_run_time("holds 7", checked, X, BAD)
+
+
+def test_a_failed_check_consumes_a_donated_buffer_and_a_drop_does_not_fail():
+    def write(mode):
+        return jax.jit(lambda x, at: jaxops.set_value(x, at, -1, mode=mode), donate_argnums=0)
+
+    donated = jnp.array(X, copy=True)
+    raises_at_run_time("holds 7", write("raise"), donated, BAD)
+    assert donated.is_deleted()
+    assert np.isfinite(write("drop")(jnp.array(X, copy=True), BAD)).all()
 
 
 def test_import_needs_no_interface_that_jax_means_to_remove():

@@ -60,8 +60,16 @@ class Kernel:
         raise NotImplementedError
 
     def run_eagerly(self, *args: Array) -> Sequence[Array]:
-        with jax.disable_jit(False):
-            return _compiled(self, *args)
+        # On a NaN, `debug_nans` would run the jitted function eagerly, which leads back here.
+        with jax.disable_jit(False), jax.debug_nans(False), jax.debug_infs(False):
+            results = _compiled(self, *args)
+        for kind, flag, is_bad in (
+            ("nan", jax.debug_nans, jnp.isnan),
+            ("inf", jax.debug_infs, jnp.isinf),
+        ):
+            if flag.value and any(is_bad(x).any() for x in filter(_is_inexact, results)):
+                raise FloatingPointError(f"invalid value ({kind}) encountered in jaxops's {self}")
+        return results
 
     def __call__(self, *args: Array) -> list[Array]:
         primitive = _in_situ_p if self.in_situ else _kernel_p
@@ -155,9 +163,13 @@ def vary_together(*arrays: Array) -> list[Array]:
     ]
 
 
+def _is_inexact(x: Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.inexact)
+
+
 def _shown_to_checkify(x: Array) -> Array:
     """`checkify` looks for NaN after JAX's own primitives alone. XLA removes a pad by nothing."""
-    if not (isinstance(x, jax.core.Tracer) and jnp.issubdtype(x.dtype, jnp.inexact)):
+    if not (isinstance(x, jax.core.Tracer) and _is_inexact(x)):
         return x
     return lax.pad(x, x.dtype.type(0), [(0, 0, 0)] * x.ndim)
 
