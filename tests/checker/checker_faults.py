@@ -86,7 +86,7 @@ FAULTS = [
          jax.vmap(jax.grad(lambda x: jax.nn.gelu(x, approximate=False))), X),
     both("softmax taken as elementwise", jax.nn.softmax,
          lambda x: jax.nn.softmax(x) * (1 - jax.nn.softmax(x)), X),
-    Fault("stray stop_gradient", lambda x: x * lax.stop_gradient(x), (X,), cause="factor"),
+    Fault("stray stop_gradient", lambda x: x * lax.stop_gradient(x), (X,), cause="stop_gradient"),
     reverse("n for n - 1", lambda x: x.var(ddof=1), lambda x, g: g * 2 * (x - x.mean()) / x.size,
             MANY[:1000], cause="factor"),
     # Scale and size

@@ -9,6 +9,7 @@ import numpy as np
 from .context import Context
 from .first_order import FirstOrderCheck
 from .flat_function import derivative_of, flatten
+from .infinities import count_infinities, with_infinities_held
 from .options import MAX_ORDER, MODE_NAMES, TRANSFORMS, Options, Tolerance, integer
 from .report import GradientError, GradientReport
 from .staging import full_products
@@ -35,7 +36,8 @@ def check_grads(
 
     Args:
         f: a pure function. Arguments and results may be pytrees.
-        args: its arguments. Leaves that are not floating-point are held constant.
+        args: its arguments. Leaves that are not floating-point are held constant, and so are
+            infinite entries of arguments and results, as in a mask.
         order: derivatives up to this order are checked, at most 6.
         modes: any of "fwd", "rev" and "lin" (`jax.linearize`).
         atol: added to the measured tolerance; a number, or a dictionary by dtype.
@@ -68,6 +70,9 @@ def check_grads(
     options = Options(modes, transforms, absolute, relative, first_step, seed)
     report = GradientReport(str(getattr(f, "__name__", type(f).__name__)))
     try:
+        if infinities := count_infinities(flat):
+            flat = with_infinities_held(flat, options)
+            report.held_fixed = infinities - count_infinities(flat)
         flats = [flat]
         for current in range(1, order + 1):
             if current > 1:

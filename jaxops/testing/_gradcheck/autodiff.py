@@ -68,6 +68,7 @@ class Autodiff:
         vmap: bool = False,
     ) -> None:
         self.flat, self.modes, self.floor, self.jit = flat, tuple(modes), precision.floor, jit
+        self.precision = precision
         self.inputs = [spec.widened(self.floor) for spec in flat.inputs]
         self.outputs = [spec.widened(self.floor) for spec in flat.outputs]
         self._cache: dict[Probe, Floats] = {}
@@ -81,7 +82,7 @@ class Autodiff:
         shared = stage(modes)
         self._staged = {mode: shared if jit else stage([mode]) for mode in modes}
         self.eps = max(shared.eps, *(epsilon(spec.dtype) for spec in self.inputs + self.outputs))
-        self.constants_eps = shared.constants_eps
+        self.constants_eps, self.iterates = shared.constants_eps, shared.iterates
 
     def sources(self, probe: Probe) -> list[ArraySpec]:
         return self.outputs if probe.mode == "rev" else self.inputs

@@ -1,13 +1,19 @@
 """Where a wrong derivative is wrong, and what kind of mistake would explain it."""
 
+import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 
+import jax
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
 from .autodiff import Autodiff, Probe
 from .coordinates import ArraySpec, Floats, largest, spans
 from .finite_differences import FiniteDifferences
+from .flat_function import Arrays
+from .jaxprs import without_stop_gradient
 
 Cause = tuple[str, str]  # a short name, and the sentence for the message
 # These two choose the hint in a message, never the verdict.
@@ -75,8 +81,6 @@ def likely_cause(
     truth = slopes[:, block.span] @ cotangents.T
     claim = block.claimed(tangents, cotangents)
     gap = largest(claim - truth)
-    if not claim.any():
-        return "zero", "the derivative is zero; a term is missing, or a stop_gradient cuts it off"
     for cause, corrected in _corrections(block, tangents, cotangents, claim, truth):
         if largest(corrected - truth) < _UNEXPLAINED * min(gap, largest(truth)):
             return cause
@@ -88,6 +92,14 @@ def _corrections(
 ) -> Iterator[tuple[Cause, Floats]]:
     """What the claim would be if each mistake were undone."""
     source, target = block.autodiff.inputs[block.input], block.autodiff.outputs[block.output]
+    if block.autodiff.flat.stops_gradients:
+        # Many right functions hold one too, such as softmax, so it must explain the error.
+        with contextlib.suppress(Exception):  # what it guards may have no derivative
+            sentence = "a stop_gradient in f cuts off a term; without it the derivative is right"
+            yield ("stop_gradient", sentence), _unstopped(block).claimed(v, u)
+    if not claim.any():
+        sentence = "the derivative is zero; a term is missing, or a stop_gradient cuts it off"
+        yield ("zero", sentence), truth
     if largest(block.claimed(-v, -u) - claim) > _NONLINEAR * largest(claim):
         yield ("nonlinear", "the rule is not linear in its tangent or cotangent"), truth
     yield ("sign", "the sign is wrong"), -claim
@@ -104,6 +116,20 @@ def _corrections(
     unit = largest(truth)
     factor = np.sum((claim / unit) * (truth / unit)) / np.sum((truth / unit) ** 2)
     yield ("factor", f"it is off by a constant factor of {factor:.6g}"), claim / factor
+
+
+def _unstopped(block: Block) -> Block:
+    """The same block of f without its `stop_gradient`s."""
+    own = block.autodiff
+
+    def function(floor: np.dtype | None, arrays: Arrays) -> Arrays:
+        traced = jax.make_jaxpr(functools.partial(own.flat.function, floor))(arrays)
+        return jaxpr_as_fun(without_stop_gradient(traced))(*arrays)
+
+    flat = dataclasses.replace(own.flat, function=function)
+    return dataclasses.replace(
+        block, autodiff=Autodiff(flat, [block.mode], own.precision, jit=True)
+    )
 
 
 def _transposed(spec: ArraySpec, rows: Floats) -> Floats:

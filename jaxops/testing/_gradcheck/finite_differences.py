@@ -11,10 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .coordinates import FLOAT32, FLOAT64, Floats, Mask, epsilon, largest_per_array, magnitudes
+from .coordinates import (
+    FLOAT32,
+    FLOAT64,
+    Floats,
+    Mask,
+    epsilon,
+    largest,
+    largest_per_array,
+    magnitudes,
+)
 from .reference import Reference
 
-_MAX_WINDOWS = 64  # in each direction; enough to cross the whole range of float32
+_MAX_WINDOWS = 512  # in each direction; enough to cross the whole range of float64
+_STEEPEST_NOISE = 1e300  # keeps the noise of a huge output over a tiny step from overflowing
 _CHUNK = 2**18  # entries searched together; it bounds the memory of the temporaries
 
 
@@ -149,12 +159,14 @@ class FiniteDifferences:
         best: Slopes,
         refine_zero: bool,
     ) -> None:
+        # Empirical: going past a local step resolves weaker slopes, but costs evaluations. A tiny
+        # entry must move as far as a huge one to show beside its rounding.
+        highest = np.maximum(64 * local, largest(self.reference.flat.point[index]) / 4)
         for _ in range(_MAX_WINDOWS):
             scale = self._scale(best.value)
             quiet &= (best.error > self._tuning.goal * scale) & ((scale > 0) | refine_zero)
             steps = steps * self._tuning.stride
-            # Empirical: going past a local step resolves weaker slopes, but costs evaluations.
-            active = quiet.any(axis=1) & (steps <= 64 * local)
+            active = quiet.any(axis=1) & (steps <= highest)
             if not active.any():
                 return
             new = self._window(index, rows[active], steps[active])
@@ -186,7 +198,7 @@ class FiniteDifferences:
                 jump += for_jump * (right + left)
             chord += np.maximum(np.abs(right), np.abs(left)) / multiple
         # The rounding of f(0) is in every repeat's jump (weight about 3), but not in the slope.
-        faked = self.noise / steps[:, None]
+        faked = np.minimum(self.noise / steps[:, None], _STEEPEST_NOISE)
         misfit = np.abs(drift) + np.maximum(np.abs(jump) - 3 * faked, 0)
         noise = faked + reference.eps * chord
         window = _Window(value, jump, misfit, noise, chord, misfit + self._tuning.margin * noise)

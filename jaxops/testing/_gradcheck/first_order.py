@@ -7,7 +7,7 @@ import numpy as np
 
 from . import consistency, preconditions
 from .against_differences import DifferenceCheck
-from .autodiff import MAX_BASIS, Autodiff, Probe, dense_rows, has_small_jacobian
+from .autodiff import CONSTANT_ROW, MAX_BASIS, Autodiff, Probe, dense_rows, has_small_jacobian
 from .context import Context
 from .coordinates import (
     FLOAT32,
@@ -18,13 +18,19 @@ from .coordinates import (
     largest,
     largest_per_array,
     magnitudes,
+    signed_uniform,
     spans,
 )
 from .finite_differences import FiniteDifferences
+from .linearity import require_linear
 from .noise import hidden_epsilon, measure_noise
 from .reference import Reference, choose_reference, rewrites
 from .report import GradientError, GradientReport
 from .staging import NATIVE, Precision
+
+# Entries under this share of the largest are checked apart, and only for errors this large: a rule
+# may be accurate to a rounding of its largest terms alone.
+_FAINT, _GROSS = 1e-4, 0.05
 
 
 class FirstOrderCheck:
@@ -61,6 +67,7 @@ class FirstOrderCheck:
         if self._has_widened:
             for probe in self.cotangents:
                 consistency.require_same_as_wide(self.ctx, self.native, self._widest, probe)
+        self._check_linearity(self.cotangents)
         self._check_transforms(self.cotangents + [Probe(mode) for mode in self.options.modes])
 
     def _check_input(self, index: int) -> None:
@@ -96,6 +103,8 @@ class FirstOrderCheck:
         preconditions.require_resolved(ctx, self.differences, index, finest, claims)
         if not is_accurate:
             check.run(verified, pushes, strict=False)
+        if not self.is_small:
+            self._check_faint_entries(verified, index)
         if verified is not native:
             self._has_widened = True
             for probe in forward:
@@ -104,10 +113,37 @@ class FirstOrderCheck:
             for pull in self.cotangents:
                 if not pull.is_basis:
                     consistency.require_transposes(ctx, verified, push, pull)
+        self._check_linearity(pushes[dense])
         self._check_transforms(forward)
         for probe in forward:
             native.forget(probe)
             verified.forget(probe)
+
+    def _check_faint_entries(self, autodiff: Autodiff, index: int) -> None:
+        """Move only the entries whose gradient is said to be tiny, which a projection drowns."""
+        ctx, spec, span = self.ctx, self.flat.inputs[index], spans(autodiff.inputs)[index]
+        for pull in self.cotangents:
+            sizes = np.abs(autodiff.evaluate(pull)[:CONSTANT_ROW, span]).max(axis=0)
+            groups = sizes == 0, (sizes > 0) & (sizes < _FAINT * sizes.max())
+            if groups := [group for group in groups if group.any() and not group.all()]:
+                noise = signed_uniform(self.options.rng(f"faint{index}"), (spec.size,))
+                push = Probe("fwd", index, noise * np.stack(groups))
+                slopes = self.differences.along(index, push.rows, refine_zero=False)
+                slopes.error += np.abs(slopes.jump)
+                check = DifferenceCheck(
+                    ctx, self.differences, index, {push: slopes}, [pull], _GROSS
+                )
+                # Errors on the scale of these entries would mislead in a report of success.
+                report = dataclasses.replace(ctx.report, comparisons=[], pictures=[])
+                check.ctx = dataclasses.replace(ctx, report=report)
+                check.run(autodiff, {push: []}, strict=False)
+
+    def _check_linearity(self, probes: list[Probe]) -> None:
+        # A wider dtype has more range, and lets an iteration reach its bound on a larger seed.
+        autodiff = self._widest if self._has_widened or self.native.iterates else self.native
+        for probe in probes:
+            if not probe.is_basis:
+                require_linear(self.ctx, autodiff, probe)
 
     def _relative_tolerance(self) -> float:
         """A rule written for float32 may hold float32 constants, or stop iterating at 1e-5."""

@@ -45,6 +45,14 @@ class FlatFunction:
     subject: str = "f"
     order: int = 1
 
+    def at(self, point: Point) -> Floats:
+        """The value, from a plain call."""
+        return join(self.function(None, _on_device(self.inputs, point, self.device)))
+
+    @property
+    def stops_gradients(self) -> bool:
+        return self._traced is not None and self._traced.stops_gradients
+
     @property
     def traceable(self) -> bool:
         return self._traced is not None

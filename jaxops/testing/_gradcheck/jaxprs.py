@@ -4,7 +4,7 @@ The latter gives accurate differences of a function that casts to float32 inside
 Constants keep the rounding that they were traced with.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -83,9 +83,12 @@ def _wide_parameter(name: str, value: Any) -> Any:
         return traced if isinstance(traced, type(value)) else traced.jaxpr
     if isinstance(value, tuple) and any(_is_jaxpr(item) for item in value):
         # The branches of a cond, or the named parts of a linear solve.
-        items = [_wide_parameter("", item) for item in value]
-        return tuple(items) if type(value) is tuple else type(value)(*items)
+        return _like(value, (_wide_parameter("", item) for item in value))
     return value
+
+
+def _like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(items) if type(model) is tuple else type(model)(*items)
 
 
 def _wide_dtype(aval: Any) -> Any:
@@ -102,6 +105,31 @@ def is_opaque(jaxpr: Any) -> bool:
     return any(
         _calls_foreign_code(equation) and any(is_inexact(var.aval) for var in equation.outvars)
         for equation in _dependent_equations(jaxpr)
+    )
+
+
+def holds(jaxpr: Any, primitive: str) -> bool:
+    """Whether this primitive is applied to a value that depends on an input."""
+    return any(equation.primitive.name == primitive for equation in _dependent_equations(jaxpr))
+
+
+def without_stop_gradient(parameter: Any) -> Any:
+    """A jaxpr, or any parameter of an equation, with a copy in place of each `stop_gradient`."""
+    if isinstance(parameter, tuple) and any(map(_is_jaxpr, parameter)):
+        return _like(parameter, map(without_stop_gradient, parameter))
+    if not _is_jaxpr(parameter):
+        return parameter
+    if (body := _unwrapped(parameter)) is not parameter:
+        return parameter.replace(jaxpr=without_stop_gradient(body))
+    return body.replace(
+        eqns=[
+            equation.replace(primitive=jax.lax.copy_p)
+            if equation.primitive.name == "stop_gradient"
+            else equation.replace(
+                params={k: without_stop_gradient(v) for k, v in equation.params.items()}
+            )
+            for equation in body.eqns
+        ]
     )
 
 

@@ -58,6 +58,7 @@ class GradientReport:
     difference_dtype: str = ""
     transforms: list[str] = dataclasses.field(default_factory=list)
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
+    held_fixed: int = 0  # infinite entries of arguments and results
     failure: str | None = None
     pictures: list[Picture] = dataclasses.field(default_factory=list, repr=False)
 
@@ -75,6 +76,8 @@ class GradientReport:
             f"({method}, differences in {self.difference_dtype})"
         ]
         lines += [f"  {name} not checked: {reason}" for name, reason in self.skipped.items()]
+        if self.held_fixed:
+            lines.append(f"  infinite entries held fixed: {self.held_fixed}")
         return "\n".join(lines)
 
     __repr__ = __str__

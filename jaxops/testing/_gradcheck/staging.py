@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from .coordinates import FLOAT64, ArraySpec, Point, epsilon
-from .jaxprs import coarsest_epsilon, evaluate_in_float64, is_opaque, largest_array
+from .jaxprs import coarsest_epsilon, evaluate_in_float64, holds, is_opaque, largest_array
 
 # On arrays up to this size, optimising the machine code takes longer than it saves.
 _TINY = 4096
@@ -73,6 +73,8 @@ class Staged:
         eps: the coarsest rounding of the arithmetic, as far as the trace shows it.
         constants_eps: the coarsest rounding of the constants.
         opaque: whether there is arithmetic that the trace does not show.
+        iterates: whether there may be a loop whose length depends on the values.
+        stops_gradients: whether the trace shows a `stop_gradient`.
     """
 
     def __init__(
@@ -85,7 +87,7 @@ class Staged:
     ) -> None:
         bound: Callable[..., Any] = functools.partial(function, precision.given)
         self.eps = self.constants_eps = epsilon(FLOAT64)
-        self.opaque = True
+        self.opaque, self.iterates, self.stops_gradients = True, True, False
         self.call: Callable[..., Any] = lambda *lists: bound(*jax.device_put(lists))
         if not jit:
             return
@@ -105,5 +107,7 @@ class Staged:
             bound = rewritten
             traced = trace(FLOAT64)
         self.eps, self.opaque = coarsest_epsilon(traced.jaxpr), is_opaque(traced.jaxpr)
+        self.iterates = holds(traced.jaxpr, "while")
+        self.stops_gradients = holds(traced.jaxpr, "stop_gradient")
         is_tiny = largest_array(traced.jaxpr) <= _TINY
         self.call = jax.jit(bound, compiler_options=_QUICK_COMPILE if is_tiny else None)
