@@ -1,6 +1,7 @@
 """The command line: check, bench and ops."""
 
 import argparse
+import contextlib
 import dataclasses
 import importlib.util
 import io
@@ -12,17 +13,20 @@ import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 from tqdm import tqdm
 
 from jaxops import _dtypes, registry
-from jaxops.bench import report
+from jaxops.bench import BenchReport, bench_op, report
 from jaxops.bench.cases import FAMILIES, VARIANTS, canonical_names, cases
 from jaxops.bench.measure import measure
 from jaxops.bench.results import Row
 from jaxops.bench.worker import on_interrupt
+from jaxops.testing import Op
 from jaxops.testing._check_op import check_op, find_device
+from jaxops.testing._checks import BAD_INPUT, CHECKS
 from jaxops.testing._op_report import summary
 
 tqdm.set_lock(threading.RLock())  # its own is a semaphore, which Ctrl-C would leak
@@ -55,21 +59,28 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=description, description=description)
 
     check = command("check", "Check values against NumPy and gradients against finite differences.")
-    check.add_argument("ops", nargs="*", metavar="OP", help="the ops to check (default: all)")
+    check.add_argument("ops", nargs="*", metavar="OP", help=f"ops (default: all), or {_OWN}")
     check.add_argument("--impl", metavar="MODULE:FUNCTION", help="check your own version of one op")
     check.add_argument(
         "--dtype", action="append", choices=_dtypes.ALL, metavar="DTYPE", help="may be repeated"
     )
     check.add_argument("--device", help="such as cpu or gpu:1 (default: JAX's)")
     check.add_argument(
-        "--modes", choices=_MODES, default="both", help="which derivatives to check (default: both)"
+        "--modes", choices=_MODES, help="which derivatives to check (default: all that the op has)"
+    )
+    check.add_argument(
+        "--check",
+        action="append",
+        choices=(*CHECKS, BAD_INPUT),
+        metavar="CHECK",
+        help="may be repeated: %(choices)s",
     )
     check.add_argument("--seed", type=_whole, default=0, help="draws other shapes and values")
     check.add_argument("--json", action="store_true", help="print JSON in place of the table")
     check.set_defaults(run=_check)
 
     bench = command("bench", "Time the ops against jax.numpy and, if asked, PyTorch and Paddle.")
-    names = f"ops, whole steps or families: {', '.join(FAMILIES)} (default: all)"
+    names = f"ops, whole steps or families: {', '.join(FAMILIES)} (default: all); or {_OWN}"
     bench.add_argument("ops", nargs="*", metavar="OP", help=names)
     bench.add_argument(
         "--peers",
@@ -102,6 +113,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 _MODES = {"both": ("fwd", "rev"), "fwd": ("fwd",), "rev": ("rev",), "none": ()}
 _PEERS = ("torch", "paddle")
 _INSTALLABLE_PEERS = _PEERS if sys.version_info < (3, 14) else ("torch",)  # as in the extras
+_OWN = "MODULE:NAME of a jaxops.testing.Op"
 _PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -116,20 +128,43 @@ def _ops(options: argparse.Namespace) -> int:
     return 0
 
 
+def _load(name: str, option: str = "") -> Any:
+    sys.path.insert(0, os.getcwd())  # as under `python -m`
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise ValueError(f"cannot load {option}{name}: {error}") from None
+
+
+def _own_op(name: str) -> Op:
+    if not isinstance(op := _load(name), Op):
+        raise ValueError(
+            f"{name} is no jaxops.testing.Op; wrap it as Op(function, reference, samples)"
+        )
+    return op
+
+
+def _ask_for_cpu_devices() -> None:
+    """For the check of sharding. It is too late once JAX has run anything."""
+    if jax.config.values["jax_num_cpu_devices"] < 0:
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", 4)
+
+
 # JAX would turn a KeyboardInterrupt inside a callback into an error, which counts as a finding.
 @on_interrupt(signal.SIG_DFL)
 def _check(options: argparse.Namespace) -> int:
-    ops = [registry.find(name) for name in options.ops or registry.OPS]
+    if any(":" in name for name in options.ops) or "sharding" in (options.check or ()):
+        _ask_for_cpu_devices()
+    ops: list[Any] = [
+        _own_op(x) if ":" in x else registry.find(x) for x in options.ops or registry.OPS
+    ]
     device = find_device(options.device)
     implementation = None
     if options.impl:
         if len(options.ops) != 1:
             raise ValueError("--impl needs exactly one OP")
-        sys.path.insert(0, os.getcwd())  # as under `python -m`
-        try:
-            implementation = pkgutil.resolve_name(options.impl)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise ValueError(f"cannot load --impl {options.impl}: {error}") from None
+        implementation = _load(options.impl, "--impl ")
         if not callable(implementation):
             raise ValueError(f"--impl {options.impl} is not a function; write MODULE:FUNCTION")
     reports = []
@@ -139,8 +174,15 @@ def _check(options: argparse.Namespace) -> int:
         if dtypes and not options.ops:  # each op is checked in those that it has
             dtypes = [dtype for dtype in dtypes if dtype in op.dtypes]
         if dtypes != []:
-            settings = {"device": device, "modes": _MODES[options.modes], "seed": options.seed}
-            reports.append(check_op(op.name, implementation, dtypes=dtypes, **settings))
+            settings: Any = {
+                "device": device,
+                "modes": _MODES.get(options.modes),
+                "seed": options.seed,
+            }
+            subject = op if isinstance(op, Op) else op.name
+            reports.append(
+                check_op(subject, implementation, dtypes=dtypes, checks=options.check, **settings)
+            )
             jax.clear_caches()  # each executable maps memory, and a process has only so many maps
     passed = sum(map(bool, reports))
     if options.json:
@@ -152,7 +194,27 @@ def _check(options: argparse.Namespace) -> int:
     return int(passed < len(reports))
 
 
+def _bench_own(options: argparse.Namespace) -> int:
+    unusable = (
+        options.peers is not None
+        or options.variant
+        or options.full
+        or options.chart
+        or options.seed
+    )
+    if unusable or not all(":" in name for name in options.ops):
+        raise ValueError(
+            "an Op of your own is timed apart from jaxops's ops, and takes only --json"
+        )
+    found = BenchReport([row for name in options.ops for row in bench_op(_own_op(name)).rows])
+    records = [dataclasses.asdict(row) | {"speedup": row.speedup} for row in found.rows]
+    print(json.dumps({"rows": records}, indent=2) if options.json else found)
+    return int(not found)
+
+
 def _bench(options: argparse.Namespace) -> int:
+    if any(":" in name for name in options.ops):
+        return _bench_own(options)
     names = canonical_names(options.ops)
     peers = () if options.peers is None else dict.fromkeys(options.peers or _INSTALLABLE_PEERS)
     extras = {peer: peer for peer in peers} | ({"matplotlib": "plot"} if options.chart else {})

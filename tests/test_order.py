@@ -16,8 +16,8 @@ from grads._kernels.cpu.compiled.loops import order as loop
 from grads._kernels.cpu.compiled.loops import quicksort
 from jaxops import _dtypes
 from jaxops._ops.order.places import places_of
+from jaxops.registry.record import precision_for
 from jaxops.testing import check_grads
-from jaxops.testing._check_op import precision_for
 
 pytestmark = quickly_compiled
 

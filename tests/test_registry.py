@@ -11,8 +11,8 @@ from support import COMMON_DTYPES, every_op, headline_first, quickly_compiled
 import jaxops
 from jaxops import _dtypes, registry
 from jaxops.registry.draw import Draw
+from jaxops.registry.record import precision_for
 from jaxops.testing import check_op
-from jaxops.testing._check_op import precision_for
 
 pytestmark = quickly_compiled
 

@@ -136,4 +136,4 @@ def _drawn(sizes: Sequence[int], seed: int, salt: str) -> list[int]:
 
 
 def is_float(array: Any) -> bool:
-    return jnp.issubdtype(array.dtype, jnp.floating)
+    return jnp.issubdtype(array.dtype, jnp.inexact)

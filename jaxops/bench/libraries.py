@@ -29,6 +29,13 @@ class Program:
 def in_jax(spelling: str, case: Case, operands: Arrays, cotangents: Arrays) -> Program:
     function = getattr(case.workload, spelling)
     function = jax.vmap(function) if case.call == "vmap" else function
+    return jax_program(function, operands, cotangents, eager=case.call == "eager")
+
+
+def jax_program(
+    function: Callable[..., Any], operands: Arrays, cotangents: Arrays, eager: bool = False
+) -> Program:
+    """Given cotangents, one for each float result, it also pulls them back."""
     floats = [at for at, x in enumerate(operands) if is_float(x)]
 
     def step(operands: list[Any], cotangents: list[Any]) -> list[Any]:
@@ -39,10 +46,12 @@ def in_jax(spelling: str, case: Case, operands: Arrays, cotangents: Arrays) -> P
         if not cotangents:
             return of_floats()
         results, pull_back = jax.vjp(of_floats, *(operands[at] for at in floats))
-        return [*results, *pull_back(cotangents)]
+        given = iter(cotangents)
+        seeds = [next(given) if is_float(x) else np.zeros(x.shape, jax.float0) for x in results]
+        return [*results, *pull_back(seeds)]
 
     arguments = jax.device_put((list(operands), list(cotangents)))
-    if case.call == "eager":
+    if eager:
         return Program(lambda: [x.block_until_ready() for x in step(*arguments)])
     return _compiled(step, *arguments)
 

@@ -130,15 +130,15 @@ def _prepare(library: str, job: Sequence[Any]) -> Measurement:
 def _time(seconds: float) -> Measurement:
     (program,) = _programs
     if program.set_threads is None:
-        return Measurement(_samples(program.run, seconds))
+        return Measurement(call_times(program.run, seconds))
     trials = []
     for threads in sorted({1, os.cpu_count() or 1}):
         program.set_threads(threads)
-        trials.append(_samples(program.run, seconds / 2))
+        trials.append(call_times(program.run, seconds / 2))
     return Measurement(min(trials, key=statistics.median))
 
 
-def _samples(run: Callable[[], Any], seconds: float) -> list[float]:
+def call_times(run: Callable[[], Any], seconds: float) -> list[float]:
     marks = [time.perf_counter()]
     # A call that alone takes ten times the allowance is not repeated.
     while (spent := marks[-1] - marks[0]) < seconds or (len(marks) < 4 and spent < 10 * seconds):

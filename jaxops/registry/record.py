@@ -12,6 +12,16 @@ from jaxops._checks.signature import supported_dtypes
 from jaxops.registry.draw import Draw
 
 
+def precision_for(dtype: Any) -> Any:
+    """A context in which `dtype` exists."""
+    is_wide = jax.dtypes.canonicalize_dtype(dtype) != jax.numpy.dtype(dtype)
+    return jax.enable_x64(jax.enable_x64.value or is_wide)
+
+
+class _Shown(str):
+    __repr__ = str.__str__
+
+
 class Call:
     """The arguments of one call. NumPy arrays among them are operands; the rest is static."""
 
@@ -39,7 +49,7 @@ class Call:
             named = [f"{name}={value!r}" for name, value in kwargs.items()]
             return f"({', '.join([*map(repr, args), *named])})"
 
-        return self.bind(brief)(*(jax.core.ShapedArray(x.shape, x.dtype) for x in self.operands))
+        return self.bind(brief)(*(_Shown(f"{x.dtype}{list(x.shape)}") for x in self.operands))
 
 
 @dataclass(frozen=True)
@@ -83,7 +93,7 @@ class Op:
     workloads: tuple[Workload, ...]
     # Calls that are large enough to reach every tuned implementation under the op.
     large_samples: Callable[[Draw], Iterable[Call]] | None = None
-    # The dtype of the (first) result for data of a given dtype.
+    # The dtype of the (first) result for data of a given dtype; None leaves it to the reference.
     result_dtype: Callable[[np.dtype], Any] = lambda dtype: dtype
     # The error allowed in a float result, in epsilons of its dtype, relative to its largest entry.
     tolerance: float = 0

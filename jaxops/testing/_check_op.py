@@ -1,62 +1,132 @@
-"""Runs an op's registry record against an implementation of it."""
+"""Runs the checks of an op: all into one report, or one by one as test cases."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any
+from unittest import SkipTest
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
-import jaxops
-from grads._kernels import select
 from jaxops import registry
-from jaxops.registry.draw import Draw
-from jaxops.registry.record import Call, Op
-from jaxops.testing._gradcheck import check_grads
+from jaxops.registry.own import Op, dtype_names
+from jaxops.testing._checks import BAD_INPUT, CHECKS, Subject, accepted_bad_calls
 from jaxops.testing._op_report import DtypeResult, OpReport
 
 Function = Callable[..., Any]
+Names = str | Sequence[str]
+
+_OF_JAXOPS = ("value", "gradient", "implementations", BAD_INPUT)  # its tests run the others
+_OF_OWN = tuple(check for check in CHECKS if check != "implementations")
+
+
+@dataclasses.dataclass(frozen=True)
+class OpCase:
+    """One check in one dtype. Call it: it raises `AssertionError`, or `unittest.SkipTest`."""
+
+    check: str
+    subject: Subject
+
+    def __repr__(self) -> str:
+        dtype = [] if self.check == BAD_INPUT else [self.subject.dtype]
+        return "-".join([self.subject.name, *dtype, self.check.replace(" ", "_")])
+
+    def __call__(self) -> None:
+        __tracebackhide__ = True  # pytest shows the caller's line
+        report = _report([self])
+        if not report:
+            raise AssertionError("\n\n".join(report.failures))
+        if report.skipped:
+            raise SkipTest(*report.skipped)
 
 
 def check_op(
-    name: str,
+    name: str | Op,
     implementation: Function | None = None,
     *,
     dtypes: Sequence[Any] | str | None = None,
     device: Any = None,
-    modes: Sequence[str] = ("fwd", "rev"),
+    modes: Names | None = None,
     seed: int = 0,
+    checks: Names | None = None,
 ) -> OpReport:
-    """Check an implementation of the op `name`, and report for each dtype.
+    """Check an op of your own, or an implementation of one of jaxops's, and report for each dtype.
 
-    Values are compared with NumPy's, eagerly and under `jit`; gradients go through `check_grads`;
-    and bad calls must raise. jaxops's own op is also run on larger samples, with each
-    implementation of its kernels forced. A failure is reported, not raised: use
-    `assert check_op(...)`.
+    A failure is reported, not raised: use `assert check_op(...)`, or `op_cases`.
 
     Args:
-        name: The op, as in `python -m jaxops ops`.
-        implementation: A function with the op's signature; jaxops's own by default.
+        name: An `Op`, or the name of an op as in `python -m jaxops ops`.
+        implementation: A function with the op's signature; the op's own by default.
         dtypes: The dtypes to check; all that the op lists by default, 64-bit ones included.
         device: A `jax.Device`, or a name such as "cpu" or "gpu:1".
-        modes: The modes of differentiation to check; `()` checks none.
-        seed: Draws other shapes and values.
+        modes: The modes of differentiation to check; the op's by default, and `()` checks none.
+        seed: Draws other tangents and cotangents, and for jaxops's ops other shapes and values.
+        checks: Any of "value", "gradient", "second order", "vmap", "sharding" and "export", all of
+            which an `Op` gets by default. For jaxops's ops the default is the first two,
+            "implementations" and "bad input".
 
     Examples:
         >>> from jaxops.testing import check_op
         >>> check_op("sin", jnp.cos, dtypes="float32").passed
         False
     """
-    op = registry.find(name)
+    settings = {"dtypes": dtypes, "device": device, "modes": modes, "checks": checks}
+    return _report(op_cases(name, implementation, seed=seed, **settings))
+
+
+def op_cases(
+    name: str | Op,
+    implementation: Function | None = None,
+    *,
+    dtypes: Sequence[Any] | str | None = None,
+    device: Any = None,
+    modes: Names | None = None,
+    seed: int = 0,
+    checks: Names | None = None,
+) -> list[OpCase]:
+    """The checks of `check_op`, not yet run: one for each dtype and check, for pytest.
+
+    Examples:
+        >>> from jaxops.testing import op_cases
+        >>> op_cases("sin", dtypes="float32", checks=["value", "vmap"])
+        [sin-float32-value, sin-float32-vmap]
+    """
+    op = name if isinstance(name, Op) else _find(name)
     function = op.function if implementation is None else implementation
     if not callable(function):
         raise TypeError(f"check_op: implementation must be a function, got {function!r}")
-    with jax.default_device(find_device(device)):
-        results = {
-            dtype: _check_dtype(op, function, dtype, modes, seed) for dtype in _listed(op, dtypes)
-        }
-        return OpReport(op.name, results, list(_accepted_bad_calls(op, function)))
+    usual_modes: Names = ("fwd", "rev")
+    known, usual = (*CHECKS, BAD_INPUT), list(_OF_JAXOPS)
+    if isinstance(op, Op):
+        known, usual_modes = _OF_OWN, op.modes
+        usual = [check for check in known if check not in _chosen("skip", op.skip, known)]
+    modes = _chosen("modes", usual_modes if modes is None else modes, ("fwd", "rev", "lin"))
+    checks = _chosen("checks", usual if checks is None else checks, known)
+    if not modes:
+        checks = tuple(check for check in checks if check not in ("gradient", "second order"))
+    if not checks:
+        raise ValueError(f"check_op: nothing is left to check; the checks are {', '.join(known)}")
+    device, cases = find_device(device), []
+    for dtype in op.dtypes if dtypes is None else dtype_names(op.name, dtypes, op.dtypes):
+        record = op.as_record(dtype) if isinstance(op, Op) else op
+        subject = Subject(op.name, record, function, dtype, modes, device, seed)
+        cases += [OpCase(check, subject) for check in checks if check != BAD_INPUT]
+    return cases + [OpCase(BAD_INPUT, subject)] * (BAD_INPUT in checks)
+
+
+def _find(name: Any) -> registry.Op:
+    if callable(name):
+        raise TypeError(
+            "check_op: name must be the name of an op, or an Op; for a function of your own, "
+            "pass Op(function, reference, samples)"
+        )
+    return registry.find(name)
+
+
+def _chosen(what: str, given: Names, known: Sequence[str]) -> tuple[str, ...]:
+    listed = [given] if isinstance(given, str) else list(given)
+    if unknown := [choice for choice in listed if choice not in known]:
+        raise ValueError(f"check_op: {what} may hold {', '.join(known)}; got {unknown[0]!r}")
+    return tuple(choice for choice in known if choice in listed)
 
 
 def find_device(device: Any) -> Any:
@@ -69,134 +139,15 @@ def find_device(device: Any) -> Any:
         raise ValueError(f"there is no device {device!r}; JAX sees {jax.devices()}") from None
 
 
-def _listed(op: Op, dtypes: Any) -> Sequence[str]:
-    if dtypes is None:
-        return op.dtypes
-    given = dtypes if isinstance(dtypes, list | tuple) else [dtypes]
-    names = [dtype if isinstance(dtype, str) else jnp.dtype(dtype).name for dtype in given]
-    if not names or not set(names) <= set(op.dtypes):
-        raise ValueError(f"the dtypes of {op.name} are {', '.join(op.dtypes)}; got {names}")
-    return names
-
-
-def precision_for(dtype: Any) -> Any:
-    """A context in which `dtype` exists."""
-    return jax.enable_x64(jax.enable_x64.value or jax.dtypes.canonicalize_dtype(dtype) != dtype)
-
-
-def _check_dtype(
-    op: Op, function: Function, dtype: str, modes: Sequence[str], seed: int
-) -> DtypeResult:
-    result = DtypeResult(dtype)
-    draw = Draw(dtype, seed)
-
-    @contextmanager
-    def recorded(stage: str, call: Call) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # whatever the implementation raises is a finding
-            kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
-            result.failures.append(f"{stage} of {op.name}{call}: {kind}{error}")
-
-    with precision_for(draw.dtype):
-        for call in op.samples(draw):
-            bound, operands = call.bind(function), jax.device_put(call.operands)
-            for stage, run in (("eager value", bound), ("jitted value", jax.jit(bound))):
-                with recorded(stage, call):
-                    _require_value(op, call, result, run(*operands))
-            if modes and op.differentiable and any(map(_is_inexact, operands)):
-                with recorded("gradient", call):
-                    smooth = call.bind(lambda *a, **k: op.invariants(function(*a, **k)))
-                    report = check_grads(smooth, operands, modes=modes, seed=seed, transforms=())
-                    result.gradient_error = max(report.max_error, result.gradient_error or 0.0)
-        # An op that promotes integers gives them the kernels of floats.
-        is_promoted = _is_inexact(np.dtype(op.result_dtype(draw.dtype))) > _is_inexact(draw.dtype)
-        if function is op.function and op.large_samples and not is_promoted:
-            for call in op.large_samples(draw):
-                with recorded("implementations", call):
-                    _check_implementations(op, call, result, bool(modes) and op.differentiable)
-    return result
-
-
-def _check_implementations(op: Op, call: Call, result: DtypeResult, with_gradients: bool) -> None:
-    """Hold each implementation's values to NumPy's, and its gradients to the reference's."""
-
-    def run(*operands: Any) -> tuple[Any, list[Any]]:
-        value, pull_back = jax.vjp(call.bind(op.function), *operands)
-        smooth, to_value = jax.vjp(op.invariants, value)
-        if not (with_gradients and all(map(_is_inexact, jax.tree.leaves(value)))):
-            return value, []
-        seeds = jax.tree.map(lambda y: Draw(y.dtype).values(*y.shape), smooth)
-        return value, list(filter(_is_inexact, pull_back(*to_value(seeds))))
-
-    def forced(name: str) -> list[Any]:
-        with jaxops.implementation(name):
-            value, gradients = jax.jit(run)(*call.operands)
-        result.implementations = sorted({*result.implementations, name})
-        _require_value(op, call, result, value, f"{name!r} ")
-        return gradients
-
-    with select.recording_offers() as offers:
-        expected = forced("reference")
-    for name in sorted({name for _, name in offers}):
-        for found, wanted in zip(forced(name), expected, strict=True):
-            error = relative_error(found, wanted)
-            # Both are rounded, and a gradient's sums are longer than those of the value.
-            if not error <= 8 * max(op.tolerance, 1) * jnp.finfo(wanted.dtype).eps:
-                raise AssertionError(
-                    f"{name!r} differs from the reference's gradient by {error:.2g}"
-                )
-
-
-def _require_value(op: Op, call: Call, result: DtypeResult, value: Any, subject: str = "") -> None:
-    error, allowed = value_error(op, call, jnp.dtype(result.dtype), value)
-    result.value_error = max(error, result.value_error or 0.0)
-    if not error <= allowed:
-        raise AssertionError(f"{subject}differs from NumPy by {error:.2g} (> {allowed:.2g})")
-
-
-def _is_inexact(array: Any) -> bool:
-    return jnp.issubdtype(getattr(array, "dtype", array), jnp.inexact)
-
-
-def _widest(array: Any) -> np.ndarray:
-    host = np.asarray(array)
-    return host.astype("c16" if host.dtype.kind == "c" else "f8") if _is_inexact(host) else host
-
-
-def value_error(op: Op, call: Call, dtype: np.dtype, result: Any) -> tuple[float, float]:
-    """The error of `result` relative to the largest entry of NumPy's, and the error allowed."""
-    wanted = jnp.dtype(op.result_dtype(dtype))
-    came = jax.tree.leaves(result)[0].dtype
-    if came != wanted:
-        raise AssertionError(f"the result has dtype {came}, expected {wanted}")
-    expected = call.bind(op.reference)(*map(_widest, call.operands))
-    shapes = [[np.shape(leaf) for leaf in jax.tree.leaves(tree)] for tree in (result, expected)]
-    if shapes[0] != shapes[1]:
-        raise AssertionError(f"the result has shape {shapes[0]}, expected {shapes[1]}")
-    trees = [op.invariants(tree) for tree in (jax.tree.map(_widest, result), expected)]
-    errors = map(relative_error, *map(jax.tree.leaves, trees))
-    eps = float(jnp.finfo(wanted).eps) if jnp.issubdtype(wanted, jnp.inexact) else 0.0
-    return max(errors), op.tolerance * eps
-
-
-def relative_error(found: Any, expected: Any) -> float:
-    """The largest difference over the largest expected entry; infinite for a stray NaN."""
-    found, expected = _widest(found), _widest(expected)
-    differs = (found != expected) & ~(np.isnan(found) & np.isnan(expected))
-    if not differs.any():
-        return 0.0
-    gaps = abs(found[differs].astype(complex) - expected[differs])
-    scale = abs(expected[np.isfinite(expected)].astype(complex)).max(initial=0)
-    return float(np.nan_to_num(gaps.max() / (scale or 1), nan=np.inf, posinf=np.inf))
-
-
-def _accepted_bad_calls(op: Op, function: Function) -> Iterator[str]:
-    for case in op.errors:
-        if case.mentions == "limits" and function is not op.function:
-            continue  # another implementation may really try to allocate it
-        try:
-            jax.block_until_ready(function(*case.call.args, **case.call.kwargs))
-        except Exception:
-            continue
-        yield f"bad input: {op.name}{case.call} did not raise ({case.mentions})"
+def _report(cases: Sequence[OpCase]) -> OpReport:
+    report = OpReport(cases[0].subject.name, {}, [])
+    for case in cases:
+        subject = case.subject
+        if case.check == BAD_INPUT:
+            with jax.default_device(subject.device):
+                report.accepted_bad_calls += accepted_bad_calls(subject.op, subject.function)
+        else:
+            subject.run(
+                case.check, report.dtypes.setdefault(subject.dtype, DtypeResult(subject.dtype))
+            )
+    return report

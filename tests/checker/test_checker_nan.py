@@ -7,8 +7,8 @@ import pytest
 
 from jaxops import registry
 from jaxops.registry.record import Call
+from jaxops.registry.values import value_error
 from jaxops.testing import GradientError, check_grads
-from jaxops.testing._check_op import value_error
 
 X = np.linspace(1, 2, 5000, dtype="float32")
 

@@ -124,8 +124,8 @@ class FirstOrderCheck:
         ctx, spec, span = self.ctx, self.flat.inputs[index], spans(autodiff.inputs)[index]
         for pull in self.cotangents:
             sizes = np.abs(autodiff.evaluate(pull)[:CONSTANT_ROW, span]).max(axis=0)
-            groups = sizes == 0, (sizes > 0) & (sizes < _FAINT * sizes.max())
-            if groups := [group for group in groups if group.any() and not group.all()]:
+            kinds = sizes == 0, (sizes > 0) & (sizes < _FAINT * sizes.max())
+            if groups := [group for group in kinds if group.any() and not group.all()]:
                 noise = signed_uniform(self.options.rng(f"faint{index}"), (spec.size,))
                 push = Probe("fwd", index, noise * np.stack(groups))
                 slopes = self.differences.along(index, push.rows, refine_zero=False)

@@ -12,7 +12,7 @@ from .options import Options
 
 
 def count_infinities(flat: FlatFunction) -> int:
-    return sum(np.count_nonzero(np.isinf(x)) for x in (*flat.point, flat.value))
+    return sum(int(np.isinf(x).sum()) for x in (*flat.point, flat.value))
 
 
 def with_infinities_held(flat: FlatFunction, options: Options) -> FlatFunction:
