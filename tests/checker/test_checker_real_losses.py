@@ -135,6 +135,12 @@ def test_a_linear_rule_may_leave_the_range_on_a_scaled_seed(scale):
     assert check_grads(lambda x: scale * jnp.sin(x), (X,), transforms=()).failure is None
 
 
+def test_a_rule_may_saturate_where_it_would_overflow():
+    guarded = with_vjp(jnp.sin, lambda x, g: jnp.nan_to_num(g * jnp.cos(x)))
+    report = check_grads(lambda x: 1e25 * guarded(x), (X,), modes="rev", transforms=())
+    assert report.max_error < 1e-5
+
+
 @pytest.mark.parametrize(
     ("size", "dtype", "factor"),
     [(501, "float32", 0), (501, "float32", -1), slow(501, "float64", 0), slow(50001, "float32", 0)],

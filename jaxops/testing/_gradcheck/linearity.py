@@ -48,8 +48,11 @@ def require_linear(ctx: Context, autodiff: Autodiff, probe: Probe) -> None:
 def _at_scale(ctx: Context, autodiff: Autodiff, probe: Probe, factor: float) -> Verdict | None:
     """None if the dtype's range does not allow the comparison."""
     unit = autodiff.evaluate(probe)[:1]
-    tiny = max(float(jnp.finfo(spec.dtype).tiny) for spec in autodiff.inputs + autodiff.outputs)
-    if factor < 1 and 0 < factor * largest(unit) < tiny**0.5:
+    ranges = [jnp.finfo(spec.dtype) for spec in autodiff.inputs + autodiff.outputs]
+    tiny, huge = max(float(r.tiny) for r in ranges), min(float(r.max) for r in ranges)
+    size = factor * largest(unit)
+    # Near the ends of the range a right rule may flush, or saturate as `nan_to_num` does.
+    if size > huge**0.75 if factor > 1 else 0 < size < tiny**0.5:
         return None
     scaled = dataclasses.replace(probe, rows=factor * probe.rows[:1])
     result = autodiff.evaluate_at(scaled, ctx.flat.point)
