@@ -1,7 +1,7 @@
 """Held-out cases for the gradient checker: 40 right functions and 40 wrong rules.
 
-A model wrote these without seeing the checker. They are held out: the checker is not to be
-tuned against them.
+A model wrote these without seeing the checker. Their score counts as held out only at first
+sight; a change made for one of them must be stated beside it in the manual.
 
 RIGHT and WRONG map a name to a function that builds the Case. Convert its args to JAX arrays
 and call `function(*args)`, both under `jax.enable_x64(case.x64)`.

@@ -184,3 +184,49 @@ def test_a_harmless_stop_gradient_is_not_blamed():
     halved = with_slope(jnp.sin, lambda x: jnp.cos(x) / 2)
     error = failure(lambda x: jax.nn.logsumexp(halved(x) - lax.stop_gradient(x) * 0), X)
     assert error.cause == "factor"
+
+
+def rotate(x, start):
+    angles = jnp.outer(jnp.arange(start, start + 4), 1e4 ** (-jnp.arange(8, dtype=x.dtype) / 8))
+    (a, b), cos, sin = jnp.split(x, 2, -1), jnp.cos(angles), jnp.sin(angles)
+    return jnp.concatenate([a * cos - b * sin, a * sin + b * cos], -1)
+
+
+def fourier_terms(x):
+    return jnp.exp(-2j * jnp.pi * jnp.outer(jnp.arange(900, 904), jnp.arange(16)) / 7) * x
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: rotate(x, 8000),
+        slow(jax.jit(lambda x: (jnp.tanh(rotate(x, 120000)) ** 2).sum())),
+        slow(lambda x: lax.scan(lambda h, _: (rotate(h, 30000), None), x, length=2)[0]),
+        slow(lambda x: jax.nn.softmax(rotate(x, 30000) @ rotate(x, 30000).T / 20) @ x),
+        slow(fourier_terms),
+    ],
+)
+def test_large_angles_are_as_coarse_as_their_dtype(f):
+    assert check_grads(f, (normal((4, 16)),)).failure is None
+
+
+def test_large_angles_excuse_no_coarser_rule():
+    def backward(x, g):
+        (exact,) = jax.vjp(lambda x: rotate(x, 1000), x)[1](g)
+        return exact * (1.003 if g.dtype == "float32" else 1)
+
+    f = with_vjp(lambda x: rotate(x, 1000), backward)
+    assert failure(f, normal((4, 16)), modes="rev").kind == "precision"
+
+
+@pytest.mark.slow
+def test_a_solver_that_stops_early_is_named():
+    def solve(diagonal, tol):
+        def apply(x):
+            return diagonal * x - jnp.pad(x[1:], (0, 1)) - jnp.pad(x[:-1], (1, 0))
+
+        return jax.scipy.sparse.linalg.cg(apply, jnp.ones_like(diagonal), tol=tol)[0]
+
+    diagonal = 3 + normal(32) / 8
+    assert failure(lambda d: solve(d, 1e-5), diagonal).cause == "unconverged"
+    assert check_grads(lambda d: solve(d, 1e-9), (diagonal,), transforms=()).failure is None

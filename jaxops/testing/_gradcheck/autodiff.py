@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -83,6 +83,12 @@ class Autodiff:
         self._staged = {mode: shared if jit else stage([mode]) for mode in modes}
         self.eps = max(shared.eps, *(epsilon(spec.dtype) for spec in self.inputs + self.outputs))
         self.constants_eps, self.iterates = shared.constants_eps, shared.iterates
+
+    @functools.cached_property
+    def tuned_and_detuned(self) -> list[Self]:
+        """The same in float64, with exact angles and with angles that are off as in float32."""
+        precisions = [Precision(rewritten=True, detuned=detuned) for detuned in (False, True)]
+        return [type(self)(self.flat, self.modes, precision, jit=True) for precision in precisions]
 
     def sources(self, probe: Probe) -> list[ArraySpec]:
         return self.outputs if probe.mode == "rev" else self.inputs

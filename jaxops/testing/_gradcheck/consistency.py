@@ -6,7 +6,13 @@ from .autodiff import CONSTANT_ROW, Autodiff, Probe, describe
 from .context import Context, Verdict
 from .coordinates import FLOAT32, Floats, epsilon, spans
 from .options import MODE_NAMES
-from .tolerances import combined_error, measured_allowance, plain_allowance, saturation_allowance
+from .tolerances import (
+    combined_error,
+    measured_allowance,
+    phase_allowance,
+    plain_allowance,
+    saturation_allowance,
+)
 
 # Approximations of special functions lose this much in float32 with no fault in the rule.
 _APPROXIMATION = 1e-4
@@ -29,7 +35,10 @@ def _compare(
     plain = sides * plain_allowance(autodiff, probe, other)
     if wide:
         plain += _APPROXIMATION * np.abs(other)
-    return ctx.compare(autodiff.evaluate(probe), other, plain, measured)
+    verdict = ctx.compare(autodiff.evaluate(probe), other, plain, measured)
+    if verdict.passed:  # the last allowance takes two more programs
+        return verdict
+    return Verdict(verdict.claim, other, verdict.tolerance + phase_allowance(autodiff, probe))
 
 
 def require_same_value(ctx: Context, autodiff: Autodiff, mode: str) -> None:

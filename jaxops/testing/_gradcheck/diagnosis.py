@@ -16,9 +16,10 @@ from .flat_function import Arrays
 from .jaxprs import without_stop_gradient
 
 Cause = tuple[str, str]  # a short name, and the sentence for the message
-# These two choose the hint in a message, never the verdict.
+# These choose the hint in a message, never the verdict.
 _UNEXPLAINED = 0.02  # the share of the error that may remain once a mistake is undone
 _NONLINEAR = 0.01  # the relative change, on negating the seeds, that is not put down to rounding
+_UNCONVERGED = 1e-3  # the relative error that a solver's tolerance commonly leaves in a derivative
 
 
 @dataclasses.dataclass
@@ -116,6 +117,10 @@ def _corrections(
     unit = largest(truth)
     factor = np.sum((claim / unit) * (truth / unit)) / np.sum((truth / unit) ** 2)
     yield ("factor", f"it is off by a constant factor of {factor:.6g}"), claim / factor
+    has_loop = block.autodiff.jit and block.autodiff.iterates
+    if has_loop and largest(claim - truth) < _UNCONVERGED * unit:
+        sentence = "a loop stops before it has converged; tighten its tolerance, or pass atol"
+        yield ("unconverged", sentence), truth
 
 
 def _unstopped(block: Block) -> Block:

@@ -12,13 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
-from .coordinates import FLOAT64, epsilon, is_inexact, widen
+from .coordinates import FLOAT32, FLOAT64, epsilon, is_inexact, widen
 
 _DTYPE_PARAMETERS = ("dtype", "new_dtype", "preferred_element_type")
 # The derivatives are already spelled out in the trace, so only the body of these is needed.
 _CUSTOM_RULES = ("custom_jvp_call", "custom_vjp_call")
 _FOREIGN_CODE = ("callback", "ffi_call", "pallas_call")
 _BOUND_TO_THEIR_DTYPE = (*_FOREIGN_CODE, "bitcast_convert_type", "nextafter")
+_PERIODIC = ("sin", "cos", "exp")  # the last along the imaginary axis
 
 
 def _calls_foreign_code(equation: Any) -> bool:
@@ -34,8 +35,11 @@ def _is_jaxpr(parameter: Any) -> bool:
     return hasattr(_unwrapped(parameter), "eqns")
 
 
-def evaluate_in_float64(jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
-    """Evaluate `jaxpr` on widened arguments. Call it under jit, with x64 enabled."""
+def evaluate_in_float64(jaxpr: Any, arguments: Sequence[Any], detuned: bool) -> list[Any]:
+    """Evaluate `jaxpr` on widened arguments. Call it under jit, with x64 enabled.
+
+    If `detuned`, each angle that was traced in float32 is moved by one of its roundings.
+    """
     body = _unwrapped(jaxpr)
     values = dict(zip(body.constvars, getattr(jaxpr, "consts", ()), strict=True))
     values.update(zip(body.invars, arguments, strict=True))
@@ -49,29 +53,38 @@ def evaluate_in_float64(jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
         return value if value.dtype == wide else jnp.asarray(value).astype(wide)
 
     for equation in body.eqns:
-        results = _apply(equation, [read(var) for var in equation.invars])
+        results = _apply(equation, [read(var) for var in equation.invars], detuned)
         values.update(zip(equation.outvars, results, strict=True))
     return [read(var) for var in body.outvars]
 
 
-def _apply(equation: Any, operands: list[Any]) -> list[Any]:
+def _apply(equation: Any, operands: list[Any], detuned: bool) -> list[Any]:
     primitive, parameters = equation.primitive, equation.params
     if primitive.name in _CUSTOM_RULES:
-        return evaluate_in_float64(parameters["call_jaxpr"], operands)
+        return evaluate_in_float64(parameters["call_jaxpr"], operands, detuned)
     if primitive.name == "reduce_precision":
         return operands
+    if detuned and primitive.name in _PERIODIC:
+        operands = [_detuned(operands[0], epsilon(equation.invars[0].aval.dtype))]
     if primitive.name.endswith(_BOUND_TO_THEIR_DTYPE):
         operands = [
             x.astype(var.aval.dtype) if is_inexact(x) else x
             for x, var in zip(operands, equation.invars, strict=True)
         ]
     else:
-        parameters = {name: _wide_parameter(name, value) for name, value in parameters.items()}
+        parameters = {k: _wide_parameter(k, v, detuned) for k, v in parameters.items()}
     results = primitive.bind(*operands, **parameters)
     return list(results) if primitive.multiple_results else [results]
 
 
-def _wide_parameter(name: str, value: Any) -> Any:
+def _detuned(angle: Any, eps: float) -> Any:
+    if eps != epsilon(FLOAT32):
+        return angle
+    # Up or down erratically, since a common factor cancels in differences of positions.
+    return angle * (1 + eps * jnp.sign(jnp.sin(997 * abs(angle)))).astype(angle.dtype)
+
+
+def _wide_parameter(name: str, value: Any, detuned: bool) -> Any:
     if name in _DTYPE_PARAMETERS and value is not None and jnp.issubdtype(value, jnp.inexact):
         return widen(np.dtype(value), FLOAT64)
     if _is_jaxpr(value):
@@ -79,11 +92,11 @@ def _wide_parameter(name: str, value: Any) -> Any:
             jax.ShapeDtypeStruct(v.aval.shape, _wide_dtype(v.aval))
             for v in _unwrapped(value).invars
         ]
-        traced = jax.make_jaxpr(lambda *arguments: evaluate_in_float64(value, arguments))(*types)
+        traced = jax.make_jaxpr(lambda *xs: evaluate_in_float64(value, xs, detuned))(*types)
         return traced if isinstance(traced, type(value)) else traced.jaxpr
     if isinstance(value, tuple) and any(_is_jaxpr(item) for item in value):
         # The branches of a cond, or the named parts of a linear solve.
-        return _like(value, (_wide_parameter("", item) for item in value))
+        return _like(value, (_wide_parameter("", item, detuned) for item in value))
     return value
 
 

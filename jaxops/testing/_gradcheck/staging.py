@@ -22,6 +22,7 @@ _QUICK_COMPILE = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensi
 class Precision:
     given: np.dtype | None = None  # f is given arguments at least this wide
     rewritten: bool = False  # and what it then traces to is run in float64
+    detuned: bool = False  # with its float32 angles off by one rounding
 
     @property
     def floor(self) -> np.dtype | None:
@@ -102,7 +103,8 @@ class Staged:
             jaxpr, tree = traced.jaxpr, jax.tree.structure(traced.out_info)
 
             def rewritten(*lists: list[Any]) -> Any:
-                return jax.tree.unflatten(tree, evaluate_in_float64(jaxpr, jax.tree.leaves(lists)))
+                results = evaluate_in_float64(jaxpr, jax.tree.leaves(lists), precision.detuned)
+                return jax.tree.unflatten(tree, results)
 
             bound = rewritten
             traced = trace(FLOAT64)

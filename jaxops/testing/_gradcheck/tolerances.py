@@ -91,6 +91,19 @@ def saturation_allowance(autodiff: Autodiff, probe: Probe, eps: float) -> Floats
     return -math.log(eps) * eps * np.repeat(slopes, widths) * nonlinear
 
 
+def phase_allowance(autodiff: Autodiff, probe: Probe) -> Floats | float:
+    """A float32 angle of 1,000, as in a rotary embedding, is exact only to 1e-4.
+
+    If it is built from positions alone, no input moves it, so `rounding_sensitivity` misses it.
+    """
+    try:
+        tuned, detuned = (x.evaluate_at(probe, x.flat.point) for x in autodiff.tuned_and_detuned)
+    except Exception:  # it cannot be traced, or not run in float64
+        return 0.0
+    moved = np.nan_to_num(detuned - tuned, posinf=0, neginf=0)
+    return _MARGIN * largest_per_array(moved, autodiff.targets(probe))
+
+
 def _nearby(autodiff: Autodiff, probe: Probe, point: list[Floats]) -> Floats:
     """The result at `point` where that is in the function's domain, elsewhere at the test point."""
     try:
