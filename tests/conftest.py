@@ -20,7 +20,8 @@ def _compile_quickly(is_quick):
     jax.config.update("jax_disable_most_optimizations", is_quick)
     if HAS_QUICK_EMITTERS:  # the reset has XLA read its flags for each program, not once
         emitters = f"--xla_cpu_use_fusion_emitters={str(not is_quick).lower()}"
-        os.environ["XLA_FLAGS"] = f"{GIVEN_FLAGS} --xla_flags_reset=true {emitters}"
+        whole = "--xla_cpu_parallel_codegen_split_count=1"  # small programs lose by being split
+        os.environ["XLA_FLAGS"] = f"{GIVEN_FLAGS} --xla_flags_reset=true {emitters} {whole}"
 
 
 _compile_quickly(False)

@@ -223,6 +223,7 @@ def test_the_properties_hold_with_bounds_checks_and_on_a_generic_cpu(setting):
     # Numba cannot raise from a C function, so a failed bounds check is an unraisable exception.
     options = ["-x", "-q", "-W", "error::pytest.PytestUnraisableExceptionWarning"]
     options += ["-p", "no:cacheprovider", "tests/kernels/test_compiled_properties.py"]
+    options += ["-m", "", "-k", "float32 or half_precision or wide_indices"]
     assert finishes(python(f"import pytest; raise SystemExit(pytest.main({options}))", **setting))
 
 

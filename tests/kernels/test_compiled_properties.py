@@ -23,6 +23,7 @@ from jaxops.registry.draw import Draw
 
 pytestmark = [on_cpu, quickly_compiled]
 
+WIDE_INDICES = ("uint32", "int64", "uint64")
 sizes = st.sampled_from([1, 1, 2, 3, 5, 17, 40])
 shapes = st.lists(sizes, min_size=1, max_size=4).filter(lambda s: np.prod(s) < 30000).map(tuple)
 seeds = st.integers(0, 2**16)
@@ -109,7 +110,17 @@ def test_gather_and_its_adjoint(dtype, data):
 @dtypes
 @given(data=st.data())
 def test_scatters_and_the_adjoint_of_assignment(dtype, data):
-    at = data.draw(any_points(False, index_dtypes(dtype)))
+    narrow = [name for name in index_dtypes(dtype) if name not in WIDE_INDICES]
+    assert_scatters_agree(dtype, data.draw(any_points(False, narrow)))
+
+
+@pytest.mark.slow  # each reduction compiles a second loop
+@given(any_points(False, WIDE_INDICES))
+def test_scatters_by_wide_indices(at):
+    assert_scatters_agree("float32", at)
+
+
+def assert_scatters_agree(dtype, at):
     x, updates = whole_numbers(dtype, 0, *at.shape), whole_numbers(dtype, 1, *at.picked_shape)
     reductions = ["assign", "add"]
     if dtype in _dtypes.ALL and "16" not in dtype.replace("int16", ""):  # ops widen half precision

@@ -34,7 +34,8 @@ def _fingerprint() -> str:
     """Of all that machine code depends on. Numba itself notices changes to one file only."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
     config: Any = numba.config
-    machine = config.CPU_NAME or llvm.get_host_cpu_name(), config.CPU_FEATURES, config.BOUNDSCHECK
+    processor = config.CPU_NAME or llvm.get_host_cpu_name(), config.CPU_FEATURES
+    machine = processor, config.BOUNDSCHECK, config.OPT
     return hashlib.sha256(repr((sources, machine, numba.__version__)).encode()).hexdigest()[:12]
 
 
