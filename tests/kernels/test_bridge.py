@@ -202,6 +202,13 @@ assert all(loop.cache_hits for loop in (bridge._handler, *bridge._loops.values()
     assert finishes(python(RUN + warm, NUMBA_CACHE_DIR=str(tmp_path)))
 
 
+@pytest.mark.parametrize("name", ["scan_steps.py", "formulas.py", "exponential.py", "points.py"])
+def test_an_edit_to_anything_that_a_loop_uses_retires_the_stored_kernels(name, monkeypatch):
+    before, read = bridge._fingerprint(), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == name))
+    assert bridge._fingerprint() != before
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("home_is_writable", [True, False])
 def test_an_install_that_takes_no_cache_works(home_is_writable, tmp_path):

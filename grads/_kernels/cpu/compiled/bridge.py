@@ -32,7 +32,8 @@ def _entry(frame: int, piece: int, pieces: int, threads: int) -> int:
 
 def _fingerprint() -> str:
     """Of all that machine code depends on. Numba itself notices changes to one file only."""
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    package = Path(__file__).parents[3]  # loops share formulas with the rest of it
+    sources = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
     config: Any = numba.config
     processor = config.CPU_NAME or llvm.get_host_cpu_name(), config.CPU_FEATURES
     machine = processor, config.BOUNDSCHECK, config.OPT
